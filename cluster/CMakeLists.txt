@@ -1,0 +1,1 @@
+muster_library(cluster rank_environment.cpp)

@@ -1,0 +1,1 @@
+muster_library(os file_descriptor.cpp)

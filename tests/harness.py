@@ -1,0 +1,27 @@
+"""What the tests of real processes share: where the programs are, and waits that have a deadline."""
+
+import os
+import subprocess
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("MUSTER_BUILD_DIR", ROOT / "build")).resolve()
+MUSTER = BUILD / "bin" / "muster"
+
+
+def run(*command, timeout=60, **options):
+    """Runs a command to its end, and returns it with its status and output."""
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    options.setdefault("text", True)
+    return subprocess.run([str(word) for word in command], capture_output=True, timeout=timeout, **options)
+
+
+def wait_until(condition, what, timeout=30):
+    """Polls until `condition()` is true, and returns its value."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.01)
+    return value
