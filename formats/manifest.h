@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+
+namespace muster::formats {
+
+inline constexpr std::int64_t kCheckpointFormat = 1;
+
+/// What tells a whole file from a damaged one.
+struct FileDigest {
+  std::int64_t bytes = 0;
+  std::string xxh3_64;  ///< 16 hexadecimal digits, as `xxhsum -H3` prints them
+
+  static FileDigest of(std::string_view contents);
+  bool operator==(const FileDigest&) const = default;
+};
+
+/// The contents of a checkpoint's manifest.json.
+struct Manifest {
+  std::int64_t step = 0;
+  std::int64_t world_size = 1;
+  /// What else must stay the same for a resumed run to be bit-exact: back end, threads, and so on.
+  std::map<std::string, std::string> conditions{};
+  std::map<std::string, FileDigest> files{};
+
+  bool operator==(const Manifest&) const = default;
+};
+
+/// Whether `name` may name a file of a checkpoint: letters, digits, '_', '-', and '.' but not in front.
+bool is_plain_file_name(std::string_view name);
+
+std::string encode_manifest(const Manifest& manifest);
+
+/// Throws Malformed, or plain InputError for a manifest of a newer format.
+Manifest decode_manifest(std::string_view text);
+
+}  // namespace muster::formats

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// The safetensors format: the length of a header in 8 bytes, the header in JSON, and then the tensors,
+// packed, row-major and little-endian.
+namespace muster::formats {
+
+/// A tensor whose bytes belong to someone else.
+struct TensorView {
+  std::string name;
+  std::string dtype;  ///< as the format spells it: "F32", "BF16", "I64", ...
+  std::vector<std::int64_t> shape;
+  std::string_view data;
+
+  bool operator==(const TensorView&) const = default;
+};
+
+/// The bytes of a file. They depend on the tensors alone, and not on their order.
+std::string encode_safetensors(std::vector<TensorView> tensors);
+
+/// Views into `bytes`, sorted by name. Throws Malformed unless the header describes the data exactly.
+std::vector<TensorView> decode_safetensors(std::string_view bytes);
+
+}  // namespace muster::formats
