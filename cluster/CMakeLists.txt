@@ -1,1 +1,1 @@
-muster_library(cluster rank_environment.cpp)
+muster_library(cluster link_codec.cpp rank_environment.cpp)
