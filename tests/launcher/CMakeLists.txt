@@ -1,0 +1,3 @@
+muster_test(launcher_test
+  SOURCES console_test.cpp plan_test.cpp supervisor_simulation_test.cpp supervisor_test.cpp
+  LIBRARIES muster::launcher)

@@ -1,0 +1,60 @@
+#include "launcher/agent/output_relay.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+namespace muster::launcher {
+
+void OutputRelay::add(int rank, cluster::Stream stream, os::FileDescriptor pipe) {
+  watch(sources_.emplace_back(loop_, rank, stream, std::move(pipe)));
+}
+
+void OutputRelay::acknowledge(cluster::Stream stream) {
+  ++window(stream).credit;
+  serve(window(stream));
+}
+
+void OutputRelay::drain() {
+  for (Source& source : sources_) {
+    // Reading up to the end instead could take for ever, if a process outside the job was handed the pipe.
+    int left = 0;
+    ::ioctl(source.pipe.fd(), FIONREAD, &left);
+    while (left > 0) {
+      const ssize_t sent = forward(source);
+      if (sent <= 0) break;
+      left -= static_cast<int>(sent);
+    }
+  }
+  for (Window& window : windows_) window.ready.clear();
+  sources_.clear();
+}
+
+void OutputRelay::watch(Source& source) {
+  source.pipe.when_readable([this, &source] {
+    window(source.stream).ready.push_back(&source);
+    serve(window(source.stream));
+  });
+}
+
+void OutputRelay::serve(Window& window) {
+  while (window.credit > 0 && !window.ready.empty()) {
+    Source& source = *window.ready.front();
+    window.ready.pop_front();
+    const ssize_t sent = forward(source);
+    if (sent > 0 || (sent < 0 && errno == EAGAIN)) watch(source);
+  }
+}
+
+ssize_t OutputRelay::forward(Source& source) {
+  std::array<char, cluster::kChunkSize> buffer;
+  const ssize_t size = ::read(source.pipe.fd(), buffer.data(), buffer.size());
+  if (size > 0) {
+    --window(source.stream).credit;
+    link_.send(cluster::Output{source.rank, source.stream, std::string(buffer.data(), size)});
+  }
+  return size;
+}
+
+}  // namespace muster::launcher

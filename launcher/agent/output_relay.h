@@ -1,0 +1,56 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <array>
+#include <cstddef>
+#include <deque>
+#include <utility>
+
+#include "launcher/io/link.h"
+
+namespace muster::launcher {
+
+/// Sends what the ranks write to `muster`, as fast as it is taken there. Output that must wait stays in the
+/// ranks' pipes, so a slow reader slows the ranks down and costs no memory.
+class OutputRelay {
+ public:
+  OutputRelay(EventLoop& loop, LinkToSupervisor& link) : loop_(loop), link_(link) {}
+
+  void add(int rank, cluster::Stream stream, os::FileDescriptor pipe);
+  /// `muster` has taken one Output.
+  void acknowledge(cluster::Stream stream);
+  /// Sends what the pipes hold, and closes them. It overdraws the window to do so: a restart should not wait
+  /// for a reader.
+  void drain();
+
+ private:
+  struct Source {
+    Source(EventLoop& loop, int rank, cluster::Stream stream, os::FileDescriptor pipe)
+        : rank(rank), stream(stream), pipe(loop, std::move(pipe)) {}
+
+    int rank;
+    cluster::Stream stream;
+    Watch pipe;
+  };
+
+  /// Each stream has its own, so that errors get through while stdout is stuck.
+  struct Window {
+    int credit = cluster::kOutputWindow;
+    /// Sources with something to read, served in turn.
+    std::deque<Source*> ready;
+  };
+
+  Window& window(cluster::Stream stream) { return windows_[static_cast<std::size_t>(stream)]; }
+  void watch(Source& source);
+  void serve(Window& window);
+  /// Sends one chunk, and returns what read(2) did.
+  ssize_t forward(Source& source);
+
+  EventLoop& loop_;
+  LinkToSupervisor& link_;
+  std::deque<Source> sources_;
+  std::array<Window, 2> windows_;
+};
+
+}  // namespace muster::launcher

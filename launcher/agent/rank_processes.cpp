@@ -1,0 +1,39 @@
+#include "launcher/agent/rank_processes.h"
+
+#include <csignal>
+
+namespace muster::launcher {
+
+std::optional<int> RankProcesses::remove(pid_t pid) {
+  const auto node = running_.extract(pid);
+  return node ? std::optional(node.mapped()) : std::nullopt;
+}
+
+void RankProcesses::notify(int signal) {
+  for (const auto& [pid, rank] : running_) ::killpg(pid, signal);
+}
+
+void RankProcesses::stop(int signal) {
+  stop_signal_ = signal;
+  for (const auto& [pid, rank] : running_) stopping_.insert(pid);
+  notify(signal);
+}
+
+void RankProcesses::kill() {
+  killing_ = true;
+  notify(SIGKILL);
+}
+
+bool RankProcesses::sweep() {
+  if (!descendants_.has_children()) return true;
+  killing_ = killing_ || has_stopped();
+  if (killing_) descendants_.kill_children();
+  return false;
+}
+
+bool RankProcesses::has_stopped() const {
+  // A wrapper script dies of the signal at once, while the program below it may be saving its work.
+  return stop_signal_ != 0 && running_.empty() && !os::any_member_catches(stopping_, stop_signal_);
+}
+
+}  // namespace muster::launcher

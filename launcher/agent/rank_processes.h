@@ -1,0 +1,45 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <optional>
+#include <set>
+
+#include "os/subreaper.h"
+
+namespace muster::launcher {
+
+/// The processes of one attempt on this host: the ranks, and whatever they have started.
+///
+/// Each rank leads a process group, and signals go to that group, as they do from a terminal. So they reach
+/// the real program when the rank is a shell script around it.
+class RankProcesses {
+ public:
+  explicit RankProcesses(os::Subreaper& descendants) : descendants_(descendants) {}
+
+  void add(int rank, pid_t pid) { running_.emplace(pid, rank); }
+  /// Forgets a child that has been reaped. Returns its rank, if it was one.
+  std::optional<int> remove(pid_t pid);
+
+  void notify(int signal);
+  void stop(int signal);
+  void kill();
+
+  /// Kills what is due to be killed, and returns whether all is gone. Call it after stop() and kill(), and
+  /// whenever children have been reaped.
+  [[nodiscard]] bool sweep();
+
+ private:
+  bool has_stopped() const;
+
+  os::Subreaper& descendants_;
+  /// Only ranks that are not yet reaped, so each id is sure to name the rank's own process group.
+  std::map<pid_t, int> running_;
+  int stop_signal_ = 0;
+  /// The process groups that were sent `stop_signal_`.
+  std::set<pid_t> stopping_;
+  bool killing_ = false;
+};
+
+}  // namespace muster::launcher

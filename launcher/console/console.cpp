@@ -1,0 +1,102 @@
+#include "launcher/console/console.h"
+
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+namespace muster::launcher {
+namespace {
+
+bool is_same_file(int first, int second) {
+  struct stat a{};
+  struct stat b{};
+  return ::fstat(first, &a) == 0 && ::fstat(second, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
+/// Returns errno or 0. It blocks even if another program has made the shared descriptor non-blocking.
+int write_fully(int fd, std::string_view bytes) {
+  while (!bytes.empty()) {
+    if (const ssize_t written = ::write(fd, bytes.data(), bytes.size()); written >= 0) {
+      bytes.remove_prefix(written);
+    } else if (errno == EAGAIN) {
+      pollfd writable{fd, POLLOUT, 0};
+      ::poll(&writable, 1, -1);
+    } else if (errno != EINTR) {
+      return errno;
+    }
+  }
+  return 0;
+}
+
+}  // namespace
+
+int terminal_columns(int fd) {
+  constexpr int kWhenUnknown = 80;
+  winsize size{};
+  if (::ioctl(fd, TIOCGWINSZ, &size) != 0) return 0;
+  return size.ws_col > 0 ? size.ws_col : kWhenUnknown;
+}
+
+Console::Console(EventLoop& loop, Callback on_closed) : on_closed_(std::move(on_closed)) {
+  if (!is_same_file(STDOUT_FILENO, STDERR_FILENO)) sinks_.emplace_back(loop, STDOUT_FILENO);
+  sinks_.emplace_back(loop, STDERR_FILENO);
+}
+
+void Console::show(const cluster::Output& output, Callback on_taken) {
+  const bool is_stderr = output.stream == cluster::Stream::Stderr;
+  if (is_stderr) last_words_.record(output.rank, output.bytes);
+  Sink& sink = is_stderr ? sinks_.back() : sinks_.front();
+  write(sink, sink.merger.add({output.rank, output.stream}, output.bytes), std::move(on_taken));
+}
+
+void Console::say(const std::string& text) {
+  write(sinks_.back(), sinks_.back().merger.interject("muster: " + text + "\n"));
+}
+
+void Console::report(const std::string& text, std::optional<int> rank) {
+  finish_lines();
+  say(text);
+  if (rank) {
+    for (const std::string& line : last_words_.buried(*rank))
+      say("  rank " + std::to_string(*rank) + " said: " + line);
+  }
+  last_words_ = {};
+}
+
+void Console::flush(std::function<void(bool)> on_flushed) {
+  on_flushed_ = std::move(on_flushed);
+  finish_lines();
+}
+
+/// Writes to every sink, if only nothing, so that a flush always has a write to follow.
+void Console::finish_lines() {
+  for (Sink& sink : sinks_) write(sink, sink.merger.finish());
+}
+
+void Console::write(Sink& sink, std::string text, Callback on_written) {
+  ++pending_writes_;
+  sink.writer.submit(
+      [this, fd = sink.fd, text = std::move(text), on_written = std::move(on_written)]() -> Callback {
+        return [this, error = write_fully(fd, text), on_written] {
+          if (error != 0) on_write_error(error);
+          if (on_written) on_written();
+          if (--pending_writes_ == 0 && on_flushed_) std::exchange(on_flushed_, nullptr)(whole_);
+        };
+      });
+}
+
+void Console::on_write_error(int error) {
+  const bool is_first = std::exchange(whole_, false);
+  if (error == EPIPE) {
+    on_closed_();
+  } else if (is_first) {
+    say("output is being lost: " + std::generic_category().message(error) + "; the job goes on");
+  }
+}
+
+}  // namespace muster::launcher

@@ -1,0 +1,75 @@
+#include "launcher/console/line_merger.h"
+
+#include <utility>
+
+namespace muster::launcher {
+namespace {
+
+constexpr std::string_view kEraseLine = "\r\x1b[K";
+
+bool is_bar_frame(std::string_view text) {
+  return text.starts_with('\r') && text.find('\n') == std::string_view::npos;
+}
+
+}  // namespace
+
+std::string LineMerger::add(Source source, std::string_view bytes) {
+  Line& line = lines_[source];
+  const bool was_cut_off = line.streamed && owner_ != source;
+  if (was_cut_off && bytes.starts_with('\n')) {
+    bytes.remove_prefix(1);  // The cut has supplied this newline.
+    line.streamed = false;
+  }
+
+  std::size_t settled = 0;
+  std::string_view unfinished = bytes;
+  if (const std::size_t newline = bytes.rfind('\n'); newline != std::string_view::npos) {
+    settled = line.held.size() + newline + 1;
+    unfinished.remove_prefix(newline + 1);
+    line.streamed = false;
+  }
+  line.held += bytes;
+  if (unfinished.find('\r') != std::string_view::npos || line.held.size() - settled > kLongestHeldLine) {
+    line.streamed = true;
+  }
+  return release(source, line.streamed ? line.held.size() : settled);
+}
+
+std::string LineMerger::interject(std::string_view lines) { return make_way(false).append(lines); }
+
+std::string LineMerger::finish() {
+  std::string text;
+  for (const auto& [source, line] : lines_) text += release(source, line.held.size());
+  lines_.clear();
+  owner_.reset();
+  return text;
+}
+
+std::string LineMerger::release(Source source, std::size_t settled) {
+  Line& line = lines_.at(source);
+  const std::size_t visible = columns_ > 0 ? line.held.size() : settled;
+  if (visible == 0) return {};
+
+  std::string text;
+  if (owner_ != source) text = make_way(is_bar_frame(line.held));
+  text.append(line.held, line.previewed, visible - line.previewed);
+  bar_on_screen_ = columns_ > 0 && is_bar_frame(line.held);
+  mid_line_ = line.held[visible - 1] != '\n';
+  owner_ = mid_line_ ? std::optional(source) : std::nullopt;
+  line.held = line.held.substr(settled);
+  line.previewed = visible - settled;
+  return text;
+}
+
+std::string LineMerger::make_way(bool for_a_bar) {
+  if (!std::exchange(mid_line_, false)) return {};
+  if (!owner_) return "\n";
+  Line& line = lines_.at(*std::exchange(owner_, std::nullopt));
+  const std::size_t previewed = std::exchange(line.previewed, 0);
+  // The bars of several ranks take turns on one row, or they would scroll the screen. What has wrapped onto
+  // a second row cannot be erased.
+  const bool erase = previewed > 0 ? previewed < columns_ : bar_on_screen_ && for_a_bar;
+  return std::string(erase ? kEraseLine : "\n");
+}
+
+}  // namespace muster::launcher

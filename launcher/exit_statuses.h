@@ -1,0 +1,13 @@
+#pragma once
+
+/// The statuses that `muster` exits with when the cause is not a rank's own. They are those of sysexits.h
+/// and of the shell. See also kExitBadInput.
+namespace muster::launcher {
+
+inline constexpr int kExitHostLost = 69;
+inline constexpr int kExitNoResources = 71;
+inline constexpr int kExitOutputLost = 74;
+inline constexpr int kExitCannotRun = 126;
+inline constexpr int kExitNotFound = 127;
+
+}  // namespace muster::launcher

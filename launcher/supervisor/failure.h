@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "os/exit_status.h"
+
+namespace muster::launcher {
+
+/// Something that ends an attempt.
+struct Failure {
+  enum class Kind {
+    /// A rank gave up. That may be no more than its answer to another rank's failure.
+    Suspect,
+    /// No other rank can have caused it.
+    Crash,
+    /// No other rank can have caused it, and a restart cannot help.
+    Fatal,
+  };
+
+  static Failure of_rank(int rank, const std::string& host, os::ExitStatus status);
+  /// `how` goes on from "the agent on HOST".
+  static Failure of_agent(Kind kind, const std::string& host, const std::string& how);
+
+  /// Whether this is more likely the first cause than a failure that was heard of earlier.
+  bool explains(const Failure& earlier) const {
+    return earlier.kind == Kind::Suspect && kind != Kind::Suspect;
+  }
+
+  Kind kind;
+  /// Who, where and how.
+  std::string description;
+  /// What `muster` exits with if this ends the job.
+  int status;
+  std::optional<int> rank{};
+};
+
+}  // namespace muster::launcher

@@ -1,0 +1,270 @@
+#include "launcher/supervisor/supervisor.h"
+
+#include <algorithm>
+#include <csignal>
+#include <sstream>
+#include <utility>
+
+#include "launcher/exit_statuses.h"
+
+namespace muster::launcher {
+namespace {
+
+constexpr std::chrono::milliseconds kShortestBackOff{500};
+constexpr std::chrono::milliseconds kLongestBackOff{30'000};
+/// After an attempt that lasted this long, the next restart is again at once.
+constexpr std::chrono::minutes kHealthyRun{10};
+
+std::string in_seconds(std::chrono::duration<double> time) {
+  std::ostringstream text;
+  text << time.count() << " s";
+  return text.str();
+}
+
+}  // namespace
+
+Supervisor::Supervisor(const Placement& placement, Policy policy)
+    : placement_(placement), policy_(policy), agents_(placement.hosts.size(), Agent::Absent) {}
+
+std::vector<Action> Supervisor::handle(const Event& event, Time now) {
+  now_ = now;
+  if (phase_ != Phase::Done) std::visit([this](const auto& content) { on(content); }, event);
+  return std::exchange(actions_, {});
+}
+
+void Supervisor::on(event::Launched) { begin_attempt(); }
+
+void Supervisor::on(const event::Heard& heard) {
+  if (phase_ == Phase::Flushing) return;
+  std::visit([&](const auto& message) { on(heard.host, message); }, heard.message);
+}
+
+void Supervisor::on(const event::AgentLost& lost) {
+  if (phase_ == Phase::Flushing) return;
+  const bool was_busy = agents_[lost.host] == Agent::Busy;
+  set_agent(lost.host, Agent::Absent);
+  if (was_busy || phase_ == Phase::Connecting || phase_ == Phase::Reserving) {
+    fail(Failure::of_agent(Failure::Kind::Crash, name_of(lost.host), lost.how));
+  }
+}
+
+void Supervisor::on(event::Signalled signalled) {
+  const int signal = signalled.signal;
+  if (signal == SIGUSR1 || signal == SIGUSR2) return tell_busy_agents(cluster::Notify{signal});
+  if (!interruption_) return interrupt("got " + os::signal_name(signal), signal, 128 + signal);
+  if (signal == SIGINT) hurry();
+}
+
+void Supervisor::on(event::OutputClosed) {
+  if (!interruption_) interrupt("the reader of the output has gone", SIGTERM, 128 + SIGPIPE);
+}
+
+void Supervisor::on(event::OutputFlushed flushed) {
+  if (!flushed.whole && status_ == 0) status_ = kExitOutputLost;
+  exit();
+}
+
+void Supervisor::on(event::TimePassed) {
+  if (!deadline_ || now_ < *deadline_) return;
+  switch (phase_) {
+    case Phase::Connecting:
+    case Phase::Reserving: {
+      const std::string& host = phase_ == Phase::Connecting ? first_host_in(Agent::Connecting) : name_of(0);
+      return fail(
+          Failure::of_agent(Failure::Kind::Fatal, host, "did not answer within " + in_seconds(kAnswerTime)));
+    }
+    case Phase::Settling: return stop_ranks(SIGTERM, kTerminateTime);
+    case Phase::Stopping: return kill_ranks();
+    case Phase::Killing: return give_up_on_hosts();
+    case Phase::BackingOff: return begin_attempt();
+    case Phase::Flushing: return exit();
+    case Phase::Running:
+    case Phase::Done: return;
+  }
+}
+
+void Supervisor::on(std::size_t host, cluster::Ready) {
+  if (agents_[host] != Agent::Connecting) return;
+  set_agent(host, Agent::Idle);
+  reserve_port_if_connected();
+}
+
+void Supervisor::on(std::size_t, const cluster::PortReserved& reserved) {
+  if (phase_ != Phase::Reserving || reserved.attempt != attempt_) return;
+  for (std::size_t host = 0; host < agents_.size(); ++host) {
+    set_agent(host, Agent::Busy);
+    actions_.emplace_back(action::StartRanks{host, attempt_, reserved.port});
+  }
+  running_ranks_ = placement_.world_size();
+  enter(Phase::Running);
+}
+
+void Supervisor::on(std::size_t host, const cluster::StartFailed& failed) {
+  if (phase_ == Phase::BackingOff) return;
+  fail({Failure::Kind::Fatal, "cannot start on " + name_of(host) + ": " + failed.reason, failed.status});
+}
+
+void Supervisor::on(std::size_t host, const cluster::RankEnded& ended) {
+  if (agents_[host] != Agent::Busy) return;
+  --running_ranks_;
+  const os::ExitStatus status{ended.code, ended.signal};
+  const bool as_told =
+      phase_ == Phase::Killing || (interruption_ && status.shell_status() == 128 + interruption_->signal);
+  if (!status.success() && !as_told) {
+    fail(Failure::of_rank(ended.rank, name_of(host), status));
+  } else if (running_ranks_ == 0 && phase_ == Phase::Running) {
+    enter(Phase::Settling, kSettleTime);  // For whatever the ranks have left running.
+  }
+}
+
+void Supervisor::on(std::size_t host, cluster::Idle) {
+  if (agents_[host] != Agent::Busy) return;
+  set_agent(host, Agent::Idle);
+  if (busy_agents_ == 0) end_attempt();
+}
+
+void Supervisor::begin_attempt() {
+  attempt_start_ = now_;
+  for (std::size_t host = 0; host < agents_.size(); ++host) {
+    if (agents_[host] != Agent::Absent) continue;
+    set_agent(host, Agent::Connecting);
+    actions_.emplace_back(action::SpawnAgent{host});
+  }
+  enter(Phase::Connecting, kAnswerTime);
+  reserve_port_if_connected();
+}
+
+void Supervisor::reserve_port_if_connected() {
+  if (phase_ != Phase::Connecting || connecting_agents_ > 0) return;
+  actions_.emplace_back(action::Send{0, cluster::ReservePort{attempt_}});
+  enter(Phase::Reserving, kAnswerTime);
+}
+
+void Supervisor::fail(Failure failure) {
+  // Once ranks have been signalled, how they end says nothing about the first cause.
+  const bool undisturbed = phase_ == Phase::Running || phase_ == Phase::Settling;
+  const bool crashed = failure.kind == Failure::Kind::Crash;
+  if (!first_cause_ || (undisturbed && failure.explains(*first_cause_))) first_cause_ = std::move(failure);
+
+  if (busy_agents_ == 0) {
+    end_attempt();
+  } else if (undisturbed && crashed) {
+    stop_ranks(SIGTERM, kTerminateTime);
+  } else if (phase_ == Phase::Running) {
+    enter(Phase::Settling, kSettleTime);
+  }
+}
+
+void Supervisor::interrupt(const std::string& reason, int signal, int status) {
+  const bool undisturbed = phase_ == Phase::Running || phase_ == Phase::Settling;
+  interruption_ = {signal, status, undisturbed ? now_ + policy_.grace : now_};
+  const std::string how =
+      undisturbed ? "the ranks have " + in_seconds(policy_.grace) + " to end" : "stopping";
+  const char* hint = undisturbed && signal == SIGINT ? " (Ctrl-C again ends them at once)" : "";
+  actions_.emplace_back(action::Say{reason + "; " + how + hint});
+
+  if (undisturbed) {
+    stop_ranks(signal, policy_.grace);
+  } else if (phase_ == Phase::Killing || phase_ == Phase::Flushing) {
+    if (phase_ == Phase::Flushing && status_ == 0) status_ = status;
+    enter(phase_, kHurriedTime);
+  } else if (phase_ != Phase::Stopping) {
+    finish(status);
+  }
+}
+
+void Supervisor::hurry() {
+  interruption_->grace_end = now_;
+  if (phase_ == Phase::Stopping) kill_ranks();
+  if (phase_ == Phase::Flushing) exit();
+}
+
+void Supervisor::stop_ranks(int signal, std::chrono::milliseconds patience) {
+  tell_busy_agents(cluster::Stop{signal});
+  enter(Phase::Stopping, patience);
+}
+
+void Supervisor::kill_ranks() {
+  if (interruption_) actions_.emplace_back(action::Say{"killing what is left of the job"});
+  tell_busy_agents(cluster::Kill{});
+  enter(Phase::Killing, interruption_ ? kHurriedTime : kKillTime);
+}
+
+// No restart follows, since it could run beside what is left of this attempt.
+void Supervisor::give_up_on_hosts() {
+  const Failure stuck = Failure::of_agent(Failure::Kind::Fatal, first_host_in(Agent::Busy),
+                                          "has not confirmed that its processes are gone after SIGKILL");
+  if (first_cause_) actions_.emplace_back(action::Report{first_cause_->description, first_cause_->rank});
+  actions_.emplace_back(action::Report{stuck.description, std::nullopt});
+  finish(interruption_ ? interruption_->status : first_cause_.value_or(stuck).status);
+}
+
+void Supervisor::end_attempt() {
+  const std::optional<Failure> cause = std::exchange(first_cause_, std::nullopt);
+  if (!cause) return finish(interruption_ ? interruption_->status : 0);
+
+  const auto report = [&](const std::string& outcome) {
+    actions_.emplace_back(action::Report{cause->description + outcome, cause->rank});
+  };
+  if (interruption_ || policy_.max_restarts == 0) {
+    report("");
+  } else if (cause->kind == Failure::Kind::Fatal) {
+    report("; a restart cannot help");
+  } else if (attempt_ == policy_.max_restarts) {
+    report("; giving up after " + std::to_string(attempt_) + (attempt_ == 1 ? " restart" : " restarts"));
+  } else {
+    if (now_ - attempt_start_ >= kHealthyRun) back_off_ = {};
+    report("; restarting (" + std::to_string(attempt_ + 1) + " of " + std::to_string(policy_.max_restarts) +
+           ")" + (back_off_.count() > 0 ? " in " + in_seconds(back_off_) : ""));
+    return restart();
+  }
+  finish(interruption_ ? interruption_->status : cause->status);
+}
+
+void Supervisor::restart() {
+  ++attempt_;
+  if (back_off_.count() > 0) {
+    enter(Phase::BackingOff, back_off_);
+  } else {
+    begin_attempt();
+  }
+  back_off_ = std::clamp(2 * back_off_, kShortestBackOff, kLongestBackOff);
+}
+
+void Supervisor::finish(int status) {
+  status_ = status;
+  actions_.emplace_back(action::FlushOutput{});
+  enter(Phase::Flushing);
+  if (interruption_) deadline_ = std::max(interruption_->grace_end, now_ + kHurriedTime);
+}
+
+void Supervisor::exit() {
+  actions_.emplace_back(action::Exit{status_});
+  enter(Phase::Done);
+}
+
+void Supervisor::enter(Phase phase, std::optional<std::chrono::nanoseconds> limit) {
+  phase_ = phase;
+  deadline_ = limit ? std::optional(now_ + *limit) : std::nullopt;
+}
+
+void Supervisor::set_agent(std::size_t host, Agent state) {
+  const auto tally = [this](Agent agent, int change) {
+    if (agent == Agent::Connecting) connecting_agents_ += change;
+    if (agent == Agent::Busy) busy_agents_ += change;
+  };
+  tally(std::exchange(agents_[host], state), -1);
+  tally(state, +1);
+}
+
+void Supervisor::tell_busy_agents(const cluster::ToAgent& message) {
+  for (std::size_t host = 0; host < agents_.size(); ++host) {
+    if (agents_[host] == Agent::Busy) actions_.emplace_back(action::Send{host, message});
+  }
+}
+
+const std::string& Supervisor::first_host_in(Agent state) const {
+  return name_of(std::ranges::find(agents_, state) - agents_.begin());
+}
+
+}  // namespace muster::launcher

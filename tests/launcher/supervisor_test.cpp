@@ -1,0 +1,174 @@
+#include "launcher/supervisor/supervisor.h"
+
+#include <csignal>
+
+#include <gmock/gmock.h>
+
+namespace muster::launcher {
+namespace {
+
+using namespace std::chrono_literals;
+using cluster::RankEnded;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using Lines = std::vector<std::string>;
+
+std::string text_of(const cluster::ToAgent& message) {
+  if (const auto* stop = std::get_if<cluster::Stop>(&message)) return "stop " + os::signal_name(stop->signal);
+  if (const auto* notify = std::get_if<cluster::Notify>(&message)) return os::signal_name(notify->signal);
+  return std::holds_alternative<cluster::Kill>(message) ? "kill" : "reserve";
+}
+
+struct Describe {
+  static std::string to(std::size_t host) { return host == 0 ? "a: " : "b: "; }
+  std::string operator()(const action::SpawnAgent& spawn) const { return to(spawn.host) + "spawn"; }
+  std::string operator()(const action::StartRanks& start) const { return to(start.host) + "start"; }
+  std::string operator()(const action::Send& send) const { return to(send.host) + text_of(send.message); }
+  std::string operator()(const action::Say& say) const { return say.text; }
+  std::string operator()(const action::Report& report) const { return report.text; }
+  std::string operator()(action::FlushOutput) const { return "flush"; }
+  std::string operator()(action::Exit exit) const { return "exit " + std::to_string(exit.status); }
+};
+
+/// Ranks 0 and 1 are running on the hosts a and b, and may be restarted three times.
+class SupervisorTest : public testing::Test {
+ protected:
+  void SetUp() override {
+    ASSERT_THAT(handle(event::Launched{}), ElementsAre("a: spawn", "b: spawn"));
+    ASSERT_THAT(hear(0, cluster::Ready{}), IsEmpty());
+    ASSERT_THAT(hear(1, cluster::Ready{}), ElementsAre("a: reserve"));
+    ASSERT_THAT(hear(0, cluster::PortReserved{0, 5000}), ElementsAre("a: start", "b: start"));
+  }
+
+  Lines handle(const Event& event) {
+    Lines lines;
+    for (const Action& action : supervisor.handle(event, now))
+      lines.push_back(std::visit(Describe{}, action));
+    return lines;
+  }
+  Lines hear(std::size_t host, const cluster::FromAgent& message) {
+    return handle(event::Heard{host, message});
+  }
+  Lines wait(std::chrono::milliseconds time) {
+    now += time;
+    EXPECT_EQ(supervisor.deadline(), now);
+    return handle(event::TimePassed{});
+  }
+  Lines all_gone() {
+    hear(0, cluster::Idle{});
+    return hear(1, cluster::Idle{});
+  }
+  Lines crash(int attempt) {
+    hear(0, cluster::PortReserved{attempt, 5000});
+    hear(1, RankEnded{1, 0, SIGSEGV});
+    return all_gone();
+  }
+  std::string exit() { return handle(event::OutputFlushed{true}).at(0); }
+
+  Placement placement{{{"a", {0}}, {"b", {1}}}, "a"};
+  Supervisor supervisor{placement, {.max_restarts = 3, .grace = 20s}};
+  Time now;
+};
+
+TEST_F(SupervisorTest, SucceedsInSilenceAndWaitsForTheReader) {
+  hear(0, RankEnded{0});
+  hear(1, RankEnded{1});
+  EXPECT_THAT(all_gone(), ElementsAre("flush"));
+  EXPECT_EQ(supervisor.deadline(), std::nullopt);
+  EXPECT_EQ(exit(), "exit 0");
+}
+
+TEST_F(SupervisorTest, LostOutputIsNoSuccess) {
+  all_gone();
+  EXPECT_THAT(handle(event::OutputFlushed{false}), ElementsAre("exit 74"));
+}
+
+TEST_F(SupervisorTest, ACrashEndsTheOthersAndRestartsOnceAllAreGone) {
+  EXPECT_THAT(hear(1, RankEnded{1, 0, SIGKILL}), ElementsAre("a: stop SIGTERM", "b: stop SIGTERM"));
+  EXPECT_THAT(hear(1, cluster::Idle{}), IsEmpty());
+  EXPECT_THAT(wait(kTerminateTime), ElementsAre("a: kill"));
+  EXPECT_THAT(hear(0, RankEnded{0, 0, SIGKILL}), IsEmpty());
+  EXPECT_THAT(hear(0, cluster::Idle{}),
+              ElementsAre("rank 1 on b was killed by SIGKILL; restarting (1 of 3)", "a: reserve"));
+}
+
+TEST_F(SupervisorTest, BacksOffAndGivesUp) {
+  crash(0);
+  EXPECT_THAT(crash(1), ElementsAre(HasSubstr("restarting (2 of 3) in 0.5 s")));
+  EXPECT_THAT(wait(500ms), ElementsAre("a: reserve"));
+  EXPECT_THAT(crash(2), ElementsAre(HasSubstr("restarting (3 of 3) in 1 s")));
+  wait(1s);
+  EXPECT_THAT(crash(3),
+              ElementsAre("rank 1 on b was killed by SIGSEGV; giving up after 3 restarts", "flush"));
+  EXPECT_EQ(exit(), "exit 139");
+}
+
+TEST_F(SupervisorTest, RestartsAtOnceAfterALongRun) {
+  crash(0);
+  now += 1h;
+  EXPECT_THAT(crash(1), ElementsAre(testing::EndsWith("restarting (2 of 3)"), "a: reserve"));
+}
+
+TEST_F(SupervisorTest, BlamesACrashThatIsHeardOfAfterItsVictim) {
+  EXPECT_THAT(hear(0, RankEnded{0, 0, SIGABRT}), IsEmpty());
+  hear(1, RankEnded{1, 0, SIGKILL});
+  EXPECT_THAT(all_gone().at(0), HasSubstr("rank 1 on b was killed by SIGKILL"));
+}
+
+TEST_F(SupervisorTest, DoesNotBlameARankThatItEnded) {
+  hear(0, RankEnded{0, 3});
+  EXPECT_THAT(wait(kSettleTime), ElementsAre("a: stop SIGTERM", "b: stop SIGTERM"));
+  hear(1, RankEnded{1, 0, SIGSEGV});
+  EXPECT_THAT(all_gone().at(0), HasSubstr("rank 0 on a exited with status 3"));
+}
+
+TEST_F(SupervisorTest, DoesNotRestartAfterBadInput) {
+  hear(1, RankEnded{1, 1});
+  hear(0, RankEnded{0, 64});
+  EXPECT_THAT(all_gone(),
+              ElementsAre("rank 0 on a exited with status 64 (bad input); a restart cannot help", "flush"));
+  EXPECT_EQ(exit(), "exit 64");
+}
+
+TEST_F(SupervisorTest, ReplacesALostAgent) {
+  EXPECT_THAT(handle(event::AgentLost{1, "died"}), ElementsAre("a: stop SIGTERM"));
+  EXPECT_THAT(hear(0, cluster::Idle{}), ElementsAre("the agent on b died; restarting (1 of 3)", "b: spawn"));
+  EXPECT_THAT(wait(kAnswerTime),
+              ElementsAre(HasSubstr("the agent on b did not answer within 30 s"), "flush"));
+  EXPECT_EQ(exit(), "exit 69");
+}
+
+TEST_F(SupervisorTest, DoesNotRestartBesideProcessesThatWillNotDie) {
+  hear(0, RankEnded{0, 0, SIGSEGV});
+  hear(0, cluster::Idle{});
+  wait(kTerminateTime);
+  wait(kKillTime);
+  EXPECT_THAT(hear(1, cluster::Idle{}), IsEmpty());
+  EXPECT_EQ(exit(), "exit 139");
+}
+
+TEST_F(SupervisorTest, ARankThatFailsDoesNotShortenTheGrace) {
+  EXPECT_THAT(handle(event::Signalled{SIGTERM}),
+              ElementsAre("got SIGTERM; the ranks have 20 s to end", "a: stop SIGTERM", "b: stop SIGTERM"));
+  EXPECT_THAT(hear(0, RankEnded{0, 0, SIGSEGV}), IsEmpty());
+  EXPECT_THAT(handle(event::Signalled{SIGTERM}), IsEmpty());
+  EXPECT_THAT(wait(20s), testing::Contains("b: kill"));
+  EXPECT_THAT(all_gone(), ElementsAre("rank 0 on a was killed by SIGSEGV", "flush"));
+  EXPECT_THAT(wait(kHurriedTime), ElementsAre("exit 143"));
+}
+
+TEST_F(SupervisorTest, ASignalDuringBackOffEndsTheJob) {
+  crash(0);
+  crash(1);
+  EXPECT_THAT(handle(event::Signalled{SIGINT}), ElementsAre("got SIGINT; stopping", "flush"));
+  EXPECT_EQ(exit(), "exit 130");
+}
+
+TEST_F(SupervisorTest, PassesUserSignalsOnAndGoesOn) {
+  EXPECT_THAT(handle(event::Signalled{SIGUSR1}), ElementsAre("a: SIGUSR1", "b: SIGUSR1"));
+  EXPECT_EQ(supervisor.deadline(), std::nullopt);
+}
+
+}  // namespace
+}  // namespace muster::launcher
