@@ -7,17 +7,10 @@
 #include <c10/util/BFloat16.h>
 #include <c10/util/Half.h>
 
-// On x86-64 the loader picks the widest variant that the processor has. Elsewhere the compiler's own choice
-// (NEON, on Arm) serves. Everything below is inlined, so that it is compiled for each variant.
-#ifdef __x86_64__
-#define MUSTER_FOR_EACH_VECTOR_WIDTH [[gnu::target_clones("avx512f", "avx2", "default")]]
-#else
-#define MUSTER_FOR_EACH_VECTOR_WIDTH
-#endif
-
 namespace muster::collectives::shm {
 namespace {
 
+// The templates are always inlined, so that they are compiled anew for each vector width at the end.
 template <ReduceOp Op, typename T>
 [[gnu::always_inline]] inline T combine(T a, T b) {
   if constexpr (Op == ReduceOp::Sum && std::is_integral_v<T>) {
@@ -64,25 +57,33 @@ template <typename T, typename Wide = T>
   }
 }
 
-MUSTER_FOR_EACH_VECTOR_WIDTH bool reduce_any(const Reduction& job) {
+[[gnu::always_inline]] inline void reduce_any(const Reduction& job) {
   switch (job.type) {
-    case c10::kFloat: reduce_as<float>(job); return true;
-    case c10::kDouble: reduce_as<double>(job); return true;
-    case c10::kHalf: reduce_as<c10::Half, float>(job); return true;
-    case c10::kBFloat16: reduce_as<c10::BFloat16, float>(job); return true;
-    case c10::kChar: reduce_as<std::int8_t>(job); return true;
-    case c10::kByte: reduce_as<std::uint8_t>(job); return true;
-    case c10::kInt: reduce_as<std::int32_t>(job); return true;
-    case c10::kLong: reduce_as<std::int64_t>(job); return true;
-    default: return false;
+    case c10::kFloat: return reduce_as<float>(job);
+    case c10::kDouble: return reduce_as<double>(job);
+    case c10::kHalf: return reduce_as<c10::Half, float>(job);
+    case c10::kBFloat16: return reduce_as<c10::BFloat16, float>(job);
+    case c10::kChar: return reduce_as<std::int8_t>(job);
+    case c10::kByte: return reduce_as<std::uint8_t>(job);
+    case c10::kInt: return reduce_as<std::int32_t>(job);
+    case c10::kLong: return reduce_as<std::int64_t>(job);
+    default: throw Error(std::string("cannot reduce the type ") + c10::toString(job.type));
   }
 }
+
+#ifdef __x86_64__
+[[gnu::target("avx512f")]] void reduce_with_avx512(const Reduction& job) { reduce_any(job); }
+[[gnu::target("avx2")]] void reduce_with_avx2(const Reduction& job) { reduce_any(job); }
+#endif
 
 }  // namespace
 
 void reduce(const Reduction& reduction) {
-  if (!reduce_any(reduction))
-    throw Error(std::string("cannot reduce the type ") + c10::toString(reduction.type));
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx512f")) return reduce_with_avx512(reduction);
+  if (__builtin_cpu_supports("avx2")) return reduce_with_avx2(reduction);
+#endif
+  reduce_any(reduction);  // with the vectors that every processor of the platform has: SSE2, NEON
 }
 
 }  // namespace muster::collectives::shm

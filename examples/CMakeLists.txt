@@ -1,0 +1,5 @@
+find_package(cxxopts REQUIRED)
+
+add_executable(fashion_mnist fashion_mnist/main.cpp fashion_mnist/flags.cpp)
+target_link_libraries(fashion_mnist PRIVATE muster::runtime cxxopts::cxxopts)
+muster_uses_torch(fashion_mnist)

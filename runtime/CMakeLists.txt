@@ -1,0 +1,21 @@
+find_package(spdlog REQUIRED)
+find_package(ZLIB REQUIRED)
+
+# LibTorch's include/ holds another fmt than the one spdlog was built with, so the log must not see it.
+muster_library(log loggers/log.cpp)
+target_link_libraries(muster_log PRIVATE muster::formats spdlog::spdlog)
+
+muster_library(runtime
+  torch_internals.cpp
+  checkpoint/checkpoint_store.cpp checkpoint/optimizer_state.cpp checkpoint/safetensors.cpp
+  checkpoint/state_dict.cpp
+  data/data_loader.cpp data/dataset.cpp data/idx.cpp data/mnist.cpp data/prefetcher.cpp
+  engine/engine.cpp engine/trainer.cpp
+  handlers/checkpoint.cpp handlers/progress_bar.cpp
+  loggers/metrics_log.cpp
+  parallel/distributed_module.cpp parallel/reducer.cpp parallel/sync_batch_norm.cpp
+  world/report_failure.cpp world/world.cpp)
+muster_uses_torch(muster_runtime)
+target_link_libraries(muster_runtime
+  PUBLIC muster::collectives muster::log
+  PRIVATE muster::formats ZLIB::ZLIB ${CMAKE_DL_LIBS})

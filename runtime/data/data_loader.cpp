@@ -1,0 +1,179 @@
+#include <bit>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <ATen/ATen.h>
+#include <muster/data_loader.h>
+
+#include "collectives/rank0_scope.h"
+#include "runtime/checkpoint/entries.h"
+#include "runtime/data/order.h"
+#include "runtime/data/prefetcher.h"
+
+namespace muster {
+namespace {
+
+constexpr int kMaxLoaderThreads = 1024;
+
+// The first part of a Random's key, so that the two uses never share a stream.
+enum Stream : std::uint64_t { OrderStream = 1, TransformStream = 2 };
+
+at::Tensor stack_samples(const std::vector<at::Tensor>& tensors, const std::vector<std::int64_t>& indices) {
+  for (std::size_t i = 1; i < tensors.size(); ++i) {
+    if (checkpoint::same_form(tensors[i], tensors[0])) continue;
+    throw Error(c10::str("samples ", indices[0], " and ", indices[i], " cannot be in one batch: one has ",
+                         checkpoint::describe(tensors[0]), " and the other ",
+                         checkpoint::describe(tensors[i])));
+  }
+  return tensors[0].defined() ? at::stack(tensors) : at::Tensor();
+}
+
+}  // namespace
+
+// One loop over the loader. It moves the loader's position, and tells the world this rank's share of each
+// batch.
+class DataLoader::Pass {
+ public:
+  explicit Pass(DataLoader& loader)
+      : loader_(loader),
+        world_(loader.world_),
+        epoch_(loader.epoch_),
+        outer_share_(world_.batch_share_),
+        order_(loader.dataset_.size(), Random{OrderStream, world_.seed(), epoch_}),
+        prefetcher_([this](std::int64_t batch) { return load(batch); }, loader.next_batch_,
+                    loader.batches_per_epoch(), loader.options_.threads) {
+    loader_.in_loop_ = true;
+  }
+  Pass(const Pass&) = delete;
+  Pass& operator=(const Pass&) = delete;
+
+  ~Pass() {
+    world_.batch_share_ = outer_share_;
+    loader_.in_loop_ = false;
+    if (at_end()) {
+      ++loader_.epoch_;
+      loader_.next_batch_ = 0;
+    }
+  }
+
+  const Batch& batch() const { return batch_; }
+  bool at_end() const { return loader_.next_batch_ == loader_.batches_per_epoch(); }
+
+  void fetch() {
+    batch_ = prefetcher_.next();
+    if (loader_.options_.weigh) {
+      if (batch_.weight > 0) batch_.weight = loader_.options_.weigh(batch_);
+      world_.set_batch_weight(batch_.weight);
+    } else {
+      world_.batch_share_ = batch_.weight / static_cast<double>(span_of(loader_.next_batch_).count);
+    }
+    ++loader_.next_batch_;
+  }
+
+ private:
+  data::Span span_of(std::int64_t batch) const {
+    return data::batch_of(loader_.dataset_.size(), loader_.options_.global_batch, batch);
+  }
+
+  // Runs on the prefetcher's threads.
+  Batch load(std::int64_t batch) const {
+    const LoaderOptions& options = loader_.options_;
+    const data::Span shard = data::shard_of(span_of(batch), world_.rank(), world_.size());
+    const data::Span taken = shard.count > 0 ? shard : data::Span{.first = span_of(batch).first, .count = 1};
+    std::vector<std::int64_t> indices;
+    std::vector<at::Tensor> inputs;
+    std::vector<at::Tensor> targets;
+    for (std::int64_t position = taken.first; position < taken.first + taken.count; ++position) {
+      const std::int64_t index = options.shuffle ? order_[position] : position;
+      Sample sample = loader_.dataset_.get(index);
+      Random random{TransformStream, world_.seed(), epoch_, static_cast<std::uint64_t>(index)};
+      if (options.transform) options.transform(sample, random);
+      indices.push_back(index);
+      inputs.push_back(std::move(sample.data));
+      targets.push_back(std::move(sample.target));
+    }
+    return {stack_samples(inputs, indices), stack_samples(targets, indices),
+            static_cast<double>(shard.count)};
+  }
+
+  DataLoader& loader_;
+  World& world_;
+  std::uint64_t epoch_;
+  double outer_share_;  // that of a loop around this one, such as training around an evaluation
+  data::Shuffle order_;
+  Batch batch_;
+  data::Prefetcher prefetcher_;
+};
+
+const Batch& DataLoader::Iterator::operator*() const { return pass_->batch(); }
+
+DataLoader::Iterator& DataLoader::Iterator::operator++() {
+  if (pass_->at_end()) {
+    pass_.reset();
+  } else {
+    pass_->fetch();
+  }
+  return *this;
+}
+
+DataLoader::DataLoader(Dataset dataset, World& world, LoaderOptions options)
+    : dataset_(std::move(dataset)), world_(world), options_(std::move(options)) {
+  if (dataset_.size() == 0) throw InputError("the dataset is empty");
+  if (options_.global_batch < 1) {
+    throw InputError(c10::str("global_batch must be at least 1, not ", options_.global_batch));
+  }
+  if (options_.threads < 0 || options_.threads > kMaxLoaderThreads) {
+    throw InputError(c10::str("a loader takes 0 to ", kMaxLoaderThreads, " threads, not ", options_.threads));
+  }
+}
+
+DataLoader::Iterator DataLoader::begin() {
+  collectives::Rank0Scope::refuse("a loop over a DataLoader");
+  if (in_loop_) throw Error("a DataLoader cannot run two loops at once; make a second one");
+  Iterator iterator;
+  iterator.pass_ = std::make_shared<Pass>(*this);
+  return ++iterator;
+}
+
+std::int64_t DataLoader::batches_per_epoch() const {
+  return (dataset_.size() - 1) / options_.global_batch + 1;
+}
+
+void DataLoader::seek(std::int64_t epoch, std::int64_t batch) {
+  if (in_loop_) throw Error("a DataLoader cannot seek inside a loop over it");
+  if (epoch < 0 || batch < 0 || batch > batches_per_epoch()) {
+    throw InputError(c10::str("cannot seek to batch ", batch, " of epoch ", epoch, ": an epoch has ",
+                              batches_per_epoch(), " batches"));
+  }
+  epoch_ = epoch;
+  next_batch_ = batch;
+}
+
+Stateful stateful(DataLoader& loader) {
+  const std::map<std::string, std::int64_t> order = {
+      {"samples", loader.dataset_.size()},
+      {"global_batch", loader.options_.global_batch},
+      {"shuffle", loader.options_.shuffle ? 1 : 0},
+      {"seed", std::bit_cast<std::int64_t>(loader.world_.seed())}};
+  const auto save = [&loader, order] {
+    StateDict state = {{"epoch", checkpoint::number(loader.epoch_)},
+                       {"batch", checkpoint::number(loader.next_batch_)}};
+    for (const auto& [name, value] : order) state[name] = checkpoint::number(value);
+    return state;
+  };
+  const auto load = [&loader, order](const StateDict& state) {
+    for (const auto& [name, value] : order) {
+      const auto saved = checkpoint::number_in<std::int64_t>(state, name);
+      if (saved == value) continue;
+      throw InputError(c10::str(name, " was ", static_cast<std::uint64_t>(saved), " and is now ",
+                                static_cast<std::uint64_t>(value),
+                                ", which changes the data order; set it back, or choose another folder"));
+    }
+    loader.seek(checkpoint::number_in<std::int64_t>(state, "epoch"),
+                checkpoint::number_in<std::int64_t>(state, "batch"));
+  };
+  return {save, load};
+}
+
+}  // namespace muster

@@ -1,0 +1,135 @@
+#include <algorithm>
+#include <limits>
+
+#include <muster/engine.h>
+
+#include "collectives/rank0_scope.h"
+#include "runtime/checkpoint/entries.h"
+
+namespace muster {
+namespace {
+
+constexpr std::int64_t kNoLimit = std::numeric_limits<std::int64_t>::max();
+
+struct Limits {
+  explicit Limits(const RunOptions& options)
+      : epochs(options.epochs.value_or(options.max_steps ? kNoLimit : 1)),
+        steps(options.max_steps.value_or(kNoLimit)) {
+    if (epochs < 0 || steps < 0) throw InputError("epochs and max_steps cannot be negative");
+  }
+
+  bool reached(const State& state) const {
+    const std::int64_t epochs_done = state.epoch_step == 0 ? state.epoch : state.epoch - 1;
+    return epochs_done >= epochs || state.step >= steps;
+  }
+
+  std::optional<std::int64_t> last_step(std::optional<std::int64_t> epoch_length) const {
+    std::int64_t by_epochs = 0;
+    if (!epoch_length || __builtin_mul_overflow(epochs, *epoch_length, &by_epochs)) by_epochs = kNoLimit;
+    const std::int64_t last = std::min(by_epochs, steps);
+    return last == kNoLimit ? std::nullopt : std::optional(last);
+  }
+
+  std::int64_t epochs;
+  std::int64_t steps;
+};
+
+Stateful position_of(State& state) {
+  const auto save = [&state] {
+    StateDict saved = {{"step", checkpoint::number(state.step)},
+                       {"epoch", checkpoint::number(state.epoch)},
+                       {"epoch_step", checkpoint::number(state.epoch_step)}};
+    for (const auto& [name, value] : state.metrics) saved["metrics." + name] = checkpoint::number(value);
+    return saved;
+  };
+  const auto load = [&state](const StateDict& saved) {
+    state.step = checkpoint::number_in<std::int64_t>(saved, "step");
+    state.epoch = checkpoint::number_in<std::int64_t>(saved, "epoch");
+    state.epoch_step = checkpoint::number_in<std::int64_t>(saved, "epoch_step");
+    for (const auto& [name, value] : checkpoint::entries_under(saved, "metrics.")) {
+      state.metrics[name] = checkpoint::number_in<double>(saved, "metrics." + name);
+    }
+  };
+  return {save, load};
+}
+
+}  // namespace
+
+Engine::Engine(World& world) : world_(world) { track("engine", position_of(state_)); }
+
+void Engine::on(Event event, Filter filter, Handler handler) {
+  if (filter.every < 1) throw InputError(c10::str("every must be at least 1, not ", filter.every));
+  const bool by_epoch = event == Event::EpochStarted || event == Event::EpochCompleted;
+  handlers_[event].emplace_back([by_epoch, filter, handler = std::move(handler)](const State& state) {
+    if ((by_epoch ? state.epoch : state.step) % filter.every == 0) handler(state);
+  });
+}
+
+void Engine::on_rank0(Event event, Filter filter, Handler handler) {
+  on(event, filter, [writes = world_.rank() == 0, handler = std::move(handler)](const State& state) {
+    const collectives::Rank0Scope scope;
+    if (writes) handler(state);
+  });
+}
+
+void Engine::track(const std::string& name, Stateful part) { parts_[name] = std::move(part); }
+
+void Engine::record(const std::string& name, double value) {
+  if (name == "step" || name == "epoch") throw InputError("a metric cannot be named '" + name + "'");
+  state_.metrics[name] = state_.recorded[name] = value;
+}
+
+void Engine::fire(Event event) {
+  const std::deque<Handler>& handlers = handlers_[event];
+  // By index, since a handler may add others. Those run from the next time on.
+  for (std::size_t i = 0, count = handlers.size(); i < count; ++i) handlers[i](state_);
+}
+
+const State& Engine::drive(detail::Feed& feed, const RunOptions& options) {
+  const Limits limits(options);
+  state_ = {.epoch_length = feed.length(), .last_step = limits.last_step(feed.length())};
+  fire(Event::Restoring);
+  state_.finished = limits.reached(state_);
+  fire(Event::Started);
+  if (!state_.finished && state_.epoch_step > 0) feed.open(state_.epoch - 1, state_.epoch_step);
+  while (!state_.finished) {
+    advance(feed);
+    publish_recorded();
+    state_.finished = limits.reached(state_);
+    fire(Event::Settled);
+  }
+  feed.close();
+  fire(Event::Completed);
+  publish_recorded();
+  return state_;
+}
+
+// One step, with the start and the end of its epoch if they fall on it. Data that does not tell its length
+// ends its epoch in a call of its own.
+void Engine::advance(detail::Feed& feed) {
+  if (state_.epoch_step == 0) {
+    ++state_.epoch;
+    fire(Event::EpochStarted);
+    feed.open(state_.epoch - 1, 0);
+  }
+  const bool fetched = feed.fetch();
+  if (fetched) {
+    ++state_.step;
+    ++state_.epoch_step;
+    fire(Event::IterationStarted);
+    feed.step();
+    fire(Event::IterationCompleted);
+  }
+  if (fetched && state_.epoch_step != state_.epoch_length) return;
+  if (state_.epoch_step == 0) throw InputError(c10::str("the data has no batch for epoch ", state_.epoch));
+  feed.close();
+  fire(Event::EpochCompleted);
+  state_.epoch_step = 0;
+}
+
+void Engine::publish_recorded() {
+  if (!state_.recorded.empty()) fire(Event::Recorded);
+  state_.recorded.clear();
+}
+
+}  // namespace muster

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <iterator>
+#include <memory>
+
+#include <muster/dataset.h>
+#include <muster/random.h>
+#include <muster/state_dict.h>
+#include <muster/world.h>
+
+namespace muster {
+
+/// One rank's shard of a global batch: its samples, stacked.
+struct Batch {
+  at::Tensor data;
+  at::Tensor target;
+  /// The number of samples, or what LoaderOptions::weigh says. A rank whose shard is empty gets a stand-in
+  /// sample of weight 0, so that all ranks run the same steps; leave such a batch out of your own metrics.
+  double weight = 0;
+};
+
+struct LoaderOptions {
+  /// Samples in a step, over all ranks. It is kept exactly: 512 on 3 ranks is 171, 171 and 170.
+  std::int64_t global_batch = 0;
+  /// Whether each epoch has an order of its own, a function of the world's seed and the epoch.
+  bool shuffle = true;
+  /// Threads that load batches ahead. With 0, a batch is loaded when it is asked for.
+  int threads = 1;
+  /// Changes a sample, on a loader thread. `random` is keyed on the seed, the epoch and the sample's number,
+  /// so threads, ranks and restarts make no difference. The tensors may be the dataset's own: do not write to
+  /// them.
+  std::function<void(Sample& sample, Random& random)> transform{};
+  /// The weight of a shard, if the loss is a mean over something other than samples, such as tokens.
+  std::function<double(const Batch&)> weigh{};
+};
+
+/// Cuts a dataset into global batches, and gives this rank its shard of each. Over all ranks, every sample
+/// comes once an epoch, and the batches do not depend on the number of ranks. The last batch may be smaller.
+///
+/// A loop over the loader runs to the end of the current epoch; the next loop runs the next epoch. A loop
+/// that is left early is taken up where it stopped. Every rank must loop alike.
+class DataLoader {
+  class Pass;
+
+ public:
+  /// Throws InputError for a wrong option or an empty dataset.
+  DataLoader(Dataset dataset, World& world, LoaderOptions options);
+  DataLoader(const DataLoader&) = delete;
+  DataLoader& operator=(const DataLoader&) = delete;
+
+  class Iterator {
+   public:
+    using value_type = Batch;
+    using difference_type = std::ptrdiff_t;
+
+    const Batch& operator*() const;
+    Iterator& operator++();
+    void operator++(int) { ++*this; }
+    bool operator==(std::default_sentinel_t) const { return !pass_; }
+
+   private:
+    friend class DataLoader;
+    std::shared_ptr<Pass> pass_;
+  };
+
+  Iterator begin();
+  static std::default_sentinel_t end() { return {}; }
+
+  std::int64_t batches_per_epoch() const;
+  /// The number of whole epochs done.
+  std::int64_t epoch() const { return epoch_; }
+  /// Has the next loop start at this batch of this epoch, both counted from 0. No sample is read to get
+  /// there.
+  void seek(std::int64_t epoch, std::int64_t batch);
+
+  /// The loader's position. It refuses to load one that belongs to another data order.
+  friend Stateful stateful(DataLoader& loader);
+
+ private:
+  Dataset dataset_;
+  World& world_;
+  LoaderOptions options_;
+  std::int64_t epoch_ = 0;
+  std::int64_t next_batch_ = 0;
+  bool in_loop_ = false;
+};
+
+Stateful stateful(DataLoader& loader);
+
+}  // namespace muster

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+
+#include <ATen/core/Tensor.h>
+
+namespace torch::nn {
+class Module;
+}
+namespace torch::optim {
+class Optimizer;
+}
+
+namespace muster {
+
+/// Tensors by name. A number is a tensor without dimensions.
+using StateDict = std::map<std::string, at::Tensor>;
+
+/// The parameters and buffers of a module, not copied, under the names that PyTorch's state_dict() gives
+/// them.
+StateDict state_dict(const torch::nn::Module& module);
+
+/// Copies `state` into the module's tensors. If a name, shape or type differs, throws InputError and changes
+/// nothing.
+void load_state_dict(torch::nn::Module& module, const StateDict& state);
+
+/// A part of a run that checkpoints keep.
+struct Stateful {
+  std::function<StateDict()> save;
+  /// Gets what `save` returned. Throws InputError if that does not fit.
+  std::function<void(const StateDict&)> load;
+  /// Unless this is set, rank 0 saves and all ranks load its state. If set, each rank saves and loads its
+  /// own, and a rank that has none in the checkpoint loads nothing.
+  bool per_rank = false;
+};
+
+/// Parts by name. A name has letters, digits, '_' and '-', and becomes the name of a file.
+using Parts = std::map<std::string, Stateful>;
+
+// The results refer to their arguments, which must outlive them.
+Stateful stateful(torch::nn::Module& module);
+
+/// The state and learning rates of LibTorch's SGD, Adam, AdamW, Adagrad or RMSprop, named after the
+/// parameters of `module`. With another optimizer, saving throws InputError: write a Stateful for it.
+Stateful stateful(torch::optim::Optimizer& optimizer, const torch::nn::Module& module);
+
+}  // namespace muster

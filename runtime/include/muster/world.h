@@ -1,0 +1,73 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <string>
+
+#include <c10/core/Device.h>
+#include <muster/communicator.h>
+#include <muster/log.h>
+
+namespace muster {
+
+namespace cluster {
+struct RankEnvironment;
+}
+
+struct WorldOptions {
+  /// Seeds the data order, and LibTorch's generator: with this value on rank 0, and with one derived from it
+  /// on each other rank.
+  std::uint64_t seed = 0;
+  /// "shm", "gloo", or "auto": shared memory where the ranks can share it, and otherwise Gloo.
+  std::string backend = "auto";
+  /// How long a rank waits for the others, at start-up and in each collective.
+  std::chrono::milliseconds timeout = std::chrono::minutes(30);
+  /// If set, rank 0 appends the log to this file too.
+  std::filesystem::path log_file{};
+};
+
+/// This process's place among the ranks of a job. A process that no launcher started is a world of one.
+/// Every rank makes one World, before the things that refer to it.
+class World {
+ public:
+  /// Meets the other ranks. Throws InputError for a wrong option or a half-set environment.
+  explicit World(const WorldOptions& options = {});
+
+  int rank() const { return communicator_.rank(); }
+  int size() const { return communicator_.size(); }
+  /// The rank's number among those of its host, and how many those are.
+  int local_rank() const { return local_rank_; }
+  int local_size() const { return local_size_; }
+  /// How often the launcher has restarted the job.
+  int restart_count() const { return restart_count_; }
+  std::uint64_t seed() const { return seed_; }
+  /// Where models and batches are put.
+  c10::Device device() const { return device_; }
+  Log& log() { return log_; }
+  /// The channel for the program's own collectives. The trainer and checkpoints use it too, so keep to the
+  /// thread that runs them, or take a duplicate().
+  const Communicator& communicator() const { return communicator_; }
+
+  /// This rank's part of the current global batch: the parts of all ranks add up to 1. Gradients and losses
+  /// are weighted by it. A DataLoader keeps it up to date; without one, the parts are equal.
+  double batch_share() const { return batch_share_; }
+  /// For a program with its own loader: says what this rank's batch weighs (its samples, say), from now on. A
+  /// batch of weight zero counts for nothing, unless all are. Collective.
+  void set_batch_weight(double weight);
+
+ private:
+  friend class DataLoader;
+  World(const WorldOptions& options, const cluster::RankEnvironment& environment);
+
+  int local_rank_;
+  int local_size_;
+  int restart_count_;
+  std::uint64_t seed_;
+  c10::Device device_ = c10::kCPU;
+  Log log_;
+  Communicator communicator_;
+  double batch_share_;
+};
+
+}  // namespace muster

@@ -1,0 +1,88 @@
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <mutex>
+#include <string>
+
+#include <muster/error.h>
+#include <muster/log.h>
+#include <spdlog/logger.h>
+#include <spdlog/sinks/basic_file_sink.h>
+#include <spdlog/sinks/stdout_sinks.h>
+
+#include "formats/files.h"
+
+namespace muster {
+
+struct Log::Writer {
+  void write(spdlog::level::level_enum level, std::string_view message) {
+    const std::scoped_lock lock(mutex);
+    if (!status.empty()) draw("");
+    logger.log(level, spdlog::string_view_t(message.data(), message.size()));
+    if (!status.empty()) draw(status);
+  }
+
+  static void draw(std::string_view line) {
+    std::fputs(("\r" + std::string(line) + "\x1b[K").c_str(), stderr);
+  }
+
+  std::mutex mutex;
+  spdlog::logger logger{"muster", std::make_shared<spdlog::sinks::stderr_sink_st>()};
+  std::string status;
+  int launcher_columns = 0;
+};
+
+Log::Log(bool writes, const std::filesystem::path& file, int launcher_columns) {
+  if (!writes) return;
+  writer_ = std::make_unique<Writer>();
+  writer_->launcher_columns = launcher_columns;
+  spdlog::logger& logger = writer_->logger;
+  logger.set_pattern("[%T] %v");
+  logger.flush_on(spdlog::level::info);
+  if (file.empty()) return;
+  formats::create_folder(file.parent_path());
+  try {
+    logger.sinks().push_back(std::make_shared<spdlog::sinks::basic_file_sink_st>(file.string()));
+  } catch (const spdlog::spdlog_ex& error) {
+    throw Error(error.what());
+  }
+  logger.sinks().back()->set_pattern("[%Y-%m-%d %T] %v");
+}
+
+Log::~Log() { set_status(""); }
+
+void Log::info(std::string_view message) {
+  if (writer_) writer_->write(spdlog::level::info, message);
+}
+
+void Log::warn(std::string_view message) {
+  if (writer_) writer_->write(spdlog::level::warn, "warning: " + std::string(message));
+}
+
+int Log::terminal_columns() const {
+  const char* kind = std::getenv("TERM");
+  if (!writer_ || (kind && std::string_view(kind) == "dumb")) return 0;
+  if (winsize window{}; ::ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0) {
+    return window.ws_col > 0 ? window.ws_col : 80;
+  }
+  // Under the launcher stderr is a pipe to its terminal, unless a wrapper has sent it to a file.
+  struct stat target{};
+  return ::fstat(STDERR_FILENO, &target) == 0 && S_ISFIFO(target.st_mode) ? writer_->launcher_columns : 0;
+}
+
+void Log::set_status(std::string_view line) {
+  const int columns = terminal_columns();
+  if (columns == 0) return;
+  const std::scoped_lock lock(writer_->mutex);
+  line = line.substr(
+      0, std::min<std::size_t>(line.find('\n'), columns - 1));  // a wrapped line cannot be redrawn
+  if (line == writer_->status) return;
+  writer_->status = line;
+  Writer::draw(line);
+}
+
+}  // namespace muster

@@ -1,0 +1,60 @@
+#include "runtime/torch_internals.h"
+
+#include <dlfcn.h>
+
+#include <string>
+#include <utility>
+
+#include <ATen/Parallel.h>
+#include <muster/error.h>
+#include <torch/csrc/autograd/engine.h>
+#include <torch/csrc/autograd/function_hook.h>
+#include <torch/csrc/autograd/variable.h>
+#include <torch/csrc/inductor/aoti_torch/c/shim.h>
+#include <torch/version.h>
+
+namespace muster::torch_internals {
+namespace {
+
+class GradientHook final : public torch::autograd::PostAccumulateGradHook {
+ public:
+  explicit GradientHook(std::function<void()> hook) : hook_(std::move(hook)) {}
+  void operator()(const at::Tensor&) override { hook_(); }
+
+ private:
+  std::function<void()> hook_;
+};
+
+}  // namespace
+
+void check_version() {
+  const std::uint64_t loaded = aoti_torch_abi_version();  // major, minor and patch in the highest bytes
+  const auto part = [&](int byte) { return std::to_string((loaded >> (56 - 8 * byte)) & 0xff); };
+  const std::string version = part(0) + "." + part(1) + "." + part(2);
+  if (version != TORCH_VERSION) {
+    throw InputError("this program was built against LibTorch " TORCH_VERSION " but has loaded " + version +
+                     "; rebuild it, or check LD_LIBRARY_PATH");
+  }
+}
+
+void set_gradient_hook(const at::Tensor& parameter, std::function<void()> hook) {
+  torch::autograd::impl::set_post_acc_grad_hooks(
+      parameter, hook ? std::make_unique<GradientHook>(std::move(hook)) : nullptr);
+}
+
+bool has_gradient_hook(const at::Tensor& parameter) {
+  return torch::autograd::impl::post_acc_grad_hooks(parameter) != nullptr;
+}
+
+void at_end_of_backward(std::function<void()> callback) {
+  torch::autograd::Engine::get_default_engine().queue_callback(std::move(callback));
+}
+
+// at::set_num_threads would set the count for all threads. OpenMP's own setting is per thread; it is looked
+// up, not linked, so that it is that of the OpenMP runtime which LibTorch brought.
+void use_one_core_on_this_thread() {
+  at::internal::lazy_init_num_threads();
+  if (void* symbol = ::dlsym(RTLD_DEFAULT, "omp_set_num_threads")) reinterpret_cast<void (*)(int)>(symbol)(1);
+}
+
+}  // namespace muster::torch_internals

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+
+#include <ATen/core/Tensor.h>
+
+// All that the runtime needs of LibTorch beyond its public API, which is what changes between its versions.
+namespace muster::torch_internals {
+
+/// Throws InputError unless the LibTorch that is loaded is the one this was built against.
+void check_version();
+
+/// Calls `hook` whenever backward has added to the `.grad` of `parameter`. An empty `hook` removes it.
+void set_gradient_hook(const at::Tensor& parameter, std::function<void()> hook);
+bool has_gradient_hook(const at::Tensor& parameter);
+
+/// From within a backward pass: calls `callback` at its end, before backward() returns.
+void at_end_of_backward(std::function<void()> callback);
+
+/// Keeps the tensor operations of this thread on this thread.
+void use_one_core_on_this_thread();
+
+}  // namespace muster::torch_internals

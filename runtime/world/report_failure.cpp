@@ -1,0 +1,58 @@
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <cstdio>
+#include <string>
+#include <thread>
+
+#include <c10/util/Exception.h>
+#include <muster/error.h>
+#include <muster/report_failure.h>
+
+#include "cluster/rank_environment.h"
+
+namespace muster {
+namespace {
+
+constexpr std::chrono::seconds kEchoDelay(5);
+
+cluster::RankEnvironment environment_or_alone() {
+  try {
+    return cluster::read_rank_environment(cluster::process_variables());
+  } catch (const InputError&) {
+    return {};
+  }
+}
+
+}  // namespace
+
+int report_failure() {
+  const cluster::RankEnvironment self = environment_or_alone();
+  std::string message = "an exception of an unknown type";
+  int status = 1;
+  bool echo = false;
+  try {
+    throw;
+  } catch (const InputError& error) {
+    message = error.what();
+    status = kExitBadInput;
+    echo = self.rank != 0;
+  } catch (const PeerError& error) {
+    message = error.what();
+    echo = true;
+  } catch (const c10::Error& error) {
+    message = error.what_without_backtrace();
+  } catch (const std::exception& error) {
+    message = error.what();
+  } catch (...) {  // NOLINT(bugprone-empty-catch): the message above stands
+  }
+  if (echo) std::this_thread::sleep_for(kEchoDelay);
+
+  std::ranges::replace(message, '\n', ' ');
+  std::string line = program_invocation_short_name;
+  if (self.world_size > 1) line += " (rank " + std::to_string(self.rank) + ")";
+  std::fputs((line + ": " + message + "\n").c_str(), stderr);
+  return status;
+}
+
+}  // namespace muster
