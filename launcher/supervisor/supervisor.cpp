@@ -136,7 +136,7 @@ void Supervisor::begin_attempt() {
 
 void Supervisor::reserve_port_if_connected() {
   if (phase_ != Phase::Connecting || connecting_agents_ > 0) return;
-  actions_.emplace_back(action::Send{0, cluster::ReservePort{attempt_}});
+  tell(0, cluster::ReservePort{attempt_});
   enter(Phase::Reserving, kAnswerTime);
 }
 
@@ -257,9 +257,13 @@ void Supervisor::set_agent(std::size_t host, Agent state) {
   tally(state, +1);
 }
 
+void Supervisor::tell(std::size_t host, const cluster::ToAgent& message) {
+  actions_.emplace_back(std::in_place_type<action::Send>, host, message);
+}
+
 void Supervisor::tell_busy_agents(const cluster::ToAgent& message) {
   for (std::size_t host = 0; host < agents_.size(); ++host) {
-    if (agents_[host] == Agent::Busy) actions_.emplace_back(action::Send{host, message});
+    if (agents_[host] == Agent::Busy) tell(host, message);
   }
 }
 

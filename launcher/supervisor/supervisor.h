@@ -95,6 +95,7 @@ class Supervisor {
 
   void enter(Phase phase, std::optional<std::chrono::nanoseconds> limit = std::nullopt);
   void set_agent(std::size_t host, Agent state);
+  void tell(std::size_t host, const cluster::ToAgent& message);
   void tell_busy_agents(const cluster::ToAgent& message);
   const std::string& name_of(std::size_t host) const { return placement_.hosts[host].name; }
   const std::string& first_host_in(Agent state) const;
