@@ -26,7 +26,9 @@ Connector::Connector(cluster::RankEnvironment environment, ConnectOptions option
     throw InputError("there is no back end '" + options_.backend + "'; choose auto, gloo or shm");
   }
   if (options_.timeout.count() <= 0) throw InputError("the timeout must be above zero");
-  if (size() > 1) rendezvous_.emplace(environment_, options_.timeout);
+  if (size() == 1) return;
+  rendezvous_.emplace(environment_, options_.timeout);
+  rendezvous_->all_gather("present", "");  // unlike a back end's start-up, this names those who are not
 }
 
 std::unique_ptr<Backend> Connector::connect() {

@@ -29,6 +29,9 @@ class Rendezvous {
   std::vector<std::string> all_gather(const std::string& key, const std::string& value) const;
 
  private:
+  std::vector<std::string> keys_by_rank(const std::string& key) const;
+  void await(const std::vector<std::string>& keys) const;
+
   int rank_;
   int size_;
   std::chrono::milliseconds timeout_;

@@ -14,9 +14,28 @@ function(muster_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 120 ENVIRONMENT "RC_PARAMS=seed=1")
 endfunction()
 
+# muster_ranks_test(NAME SOURCES ... WORLDS ...) builds a GoogleTest program in which every rank runs every test,
+# and has CTest run it under `muster` in each world, such as 3-gloo: three ranks over Gloo.
+function(muster_ranks_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;WORLDS")
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE ranks_main)
+  muster_uses_torch(${name})
+  foreach(world IN LISTS arg_WORLDS)
+    string(REPLACE "-" ";" words ${world})
+    list(POP_FRONT words ranks backend)
+    add_test(NAME ${name}.${world} COMMAND muster -np ${ranks} $<TARGET_FILE:${name}> --gtest_brief=1 ${backend})
+    set_tests_properties(${name}.${world} PROPERTIES TIMEOUT 300)
+  endforeach()
+endfunction()
+
 add_subdirectory(cluster)
 add_subdirectory(launcher)
 if(MUSTER_RUNTIME)
+  add_library(ranks_main STATIC ranks_main.cpp)
+  target_link_libraries(ranks_main PUBLIC muster::runtime GTest::gmock)
+  muster_uses_torch(ranks_main)
+
   add_subdirectory(formats)
   add_subdirectory(collectives)
   add_subdirectory(runtime)

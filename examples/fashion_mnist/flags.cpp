@@ -26,6 +26,14 @@ std::optional<T> number(const cxxopts::ParseResult& given, const std::string& fl
   return value;
 }
 
+std::string folder(const cxxopts::ParseResult& given, const std::string& flag) {
+  const auto& path = given[flag].as<std::string>();
+  if (path.empty() || path.starts_with("--")) {
+    throw muster::InputError("--" + flag + " takes a folder, not '" + path + "'");
+  }
+  return path;
+}
+
 }  // namespace
 
 Flags parse_flags(int argc, char** argv) try {
@@ -56,8 +64,8 @@ Flags parse_flags(int argc, char** argv) try {
   if (!given.unmatched().empty()) {
     throw muster::InputError("unknown argument '" + given.unmatched().front() + "'; see --help");
   }
-  return {.data = given["data"].as<std::string>(),
-          .output = given["output"].as<std::string>(),
+  return {.data = folder(given, "data"),
+          .output = folder(given, "output"),
           .epochs = *number(given, "epochs", 1),
           .max_steps = number(given, "max-steps", 1),
           .global_batch = *number(given, "global-batch", 1),

@@ -1,6 +1,5 @@
 #include "runtime/data/idx.h"
 
-#include <algorithm>
 #include <cerrno>
 #include <memory>
 #include <string>
@@ -28,7 +27,7 @@ class Source {
     std::vector<std::uint8_t> bytes;
     while (bytes.size() < count) {
       const std::size_t done = bytes.size();
-      bytes.resize(done + std::min(kPiece, count - done));
+      bytes.resize(count - done > 2 * kPiece ? done + kPiece : count);
       const int got = gzread(file_.get(), bytes.data() + done, static_cast<unsigned>(bytes.size() - done));
       check_stream();
       bytes.resize(done + got);
@@ -72,11 +71,12 @@ at::Tensor read_idx(const std::filesystem::path& path) {
     if (extent == 0) source.fail("holds no data");
     if (__builtin_mul_overflow(size, extent, &size)) source.fail("is damaged: its shape is impossibly large");
   }
-  auto bytes = std::make_shared<std::vector<std::uint8_t>>(source.read(size));
+  // One byte more, in the same read: zlib misses a truncated checksum if the data just fills the buffer.
+  auto bytes = std::make_shared<std::vector<std::uint8_t>>(source.read(static_cast<std::size_t>(size) + 1));
   if (std::ssize(*bytes) < size) {
     source.fail(c10::str("is truncated: it has ", bytes->size(), " of its ", size, " bytes of data"));
   }
-  if (!source.read(1).empty()) source.fail("is longer than its header says");
+  if (std::ssize(*bytes) > size) source.fail("is longer than its header says");
   return at::from_blob(bytes->data(), shape, [bytes](void*) {}, at::kByte);
 }
 

@@ -14,7 +14,9 @@
 namespace muster {
 namespace {
 
-constexpr std::chrono::seconds kEchoDelay(5);
+// A rank with bad input of its own is a first cause after all, so it speaks before those that then miss it.
+constexpr std::chrono::seconds kInputEchoDelay(3);
+constexpr std::chrono::seconds kPeerEchoDelay(6);
 
 cluster::RankEnvironment environment_or_alone() {
   try {
@@ -30,23 +32,23 @@ int report_failure() {
   const cluster::RankEnvironment self = environment_or_alone();
   std::string message = "an exception of an unknown type";
   int status = 1;
-  bool echo = false;
+  std::chrono::seconds delay(0);
   try {
     throw;
   } catch (const InputError& error) {
     message = error.what();
     status = kExitBadInput;
-    echo = self.rank != 0;
+    if (self.rank != 0) delay = kInputEchoDelay;
   } catch (const PeerError& error) {
     message = error.what();
-    echo = true;
+    delay = kPeerEchoDelay;
   } catch (const c10::Error& error) {
     message = error.what_without_backtrace();
   } catch (const std::exception& error) {
     message = error.what();
   } catch (...) {  // NOLINT(bugprone-empty-catch): the message above stands
   }
-  if (echo) std::this_thread::sleep_for(kEchoDelay);
+  std::this_thread::sleep_for(delay);
 
   std::ranges::replace(message, '\n', ' ');
   std::string line = program_invocation_short_name;

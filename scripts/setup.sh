@@ -1,0 +1,80 @@
+# shellcheck shell=bash disable=SC2034 # the lists are for ./dev, which sources this file
+# What Muster needs, and how it gets installed.
+
+build_packages=(
+  ccache clang-22 cmake g++ ninja-build python3-venv
+  libasio-dev libcxxopts-dev libspdlog-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev
+)
+data_packages=(dataset-fashion-mnist)
+test_packages=(libgmock-dev libgtest-dev librapidcheck-dev)
+lint_packages=(clang-format-22 clang-tidy-22 git shellcheck)
+
+torch_wheel=torch==2.11.0
+test_wheels=(numpy==2.4.6 pytest==9.2.0 safetensors==0.8.0 xxhash==4.1.0)
+lint_wheels=(mypy==2.5.0 ruff==0.17.8)
+
+missing_packages=()
+
+say() { echo "dev: $*" >&2; }
+
+fail() {
+  say "$*"
+  ((${#missing_packages[@]} == 0)) || say "these Debian packages are missing: ${missing_packages[*]}"
+  exit 1
+}
+
+# A compiler that reads LibTorch's headers takes up to 2 GiB.
+job_count() {
+  awk -v jobs="${JOBS:-}" -v cores="$(env -u OMP_NUM_THREADS nproc)" '/^MemTotal/ {
+    fit = int($2 / 2097152); print jobs ? jobs : fit < 1 ? 1 : fit < cores ? fit : cores
+  }' /proc/meminfo
+}
+
+# Without the right to install, names what is missing and goes on: it may be there by other means.
+install_packages() {
+  local package as_root=()
+  missing_packages=()
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing_packages+=("$package")
+  done
+  ((${#missing_packages[@]} > 0)) || return 0
+
+  say "missing Debian packages: ${missing_packages[*]}"
+  ((EUID == 0)) || as_root=(sudo)
+  if ! command -v apt-get >/dev/null || ! "${as_root[@]}" true 2>/dev/null; then
+    say "cannot install them without apt-get and root or sudo; going on with what is here"
+    return 0
+  fi
+  say "installing them with ${as_root[*]:+sudo }apt-get"
+  local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=600)
+  # An interrupted installation has to be finished first.
+  [[ -z $(ls -A /var/lib/dpkg/updates) ]] || "${as_root[@]}" dpkg --configure -a
+  "${apt[@]}" update || say "going on with the package lists that are here"
+  "${apt[@]}" install -y --no-install-recommends "${missing_packages[@]}" >/dev/null ||
+    fail "apt-get failed; the names are those of Debian 12"
+  missing_packages=()
+}
+
+# .venv/installed lists what is known to be whole. pip cannot tell what an interruption left half unpacked, so
+# the list is away while pip runs, and an environment without it is made anew.
+install_python() {
+  local wheel wanted=() python=/usr/bin/python3
+  for wheel; do
+    grep -qsxF "$wheel" .venv/installed || wanted+=("$wheel")
+  done
+  ((${#wanted[@]} > 0)) || return 0
+
+  if [[ ! -e .venv/installed ]]; then
+    # The system's Python first: one in a home folder may be out of reach on other hosts.
+    "$python" -c 'import ensurepip' 2>/dev/null || python=python3
+    "$python" -m venv --clear .venv || fail "cannot create .venv"
+    touch .venv/installed
+  fi
+  say "installing into .venv/: ${wanted[*]}"
+  [[ ${wanted[0]} != "$torch_wheel" ]] || say "torch is a download of 2.7 GB, and takes 4.6 GB"
+  mv .venv/installed .venv/installing
+  .venv/bin/python -m pip install --quiet --disable-pip-version-check "${wanted[@]}" || fail "pip failed"
+  printf '%s\n' "${wanted[@]}" >>.venv/installing
+  mv .venv/installing .venv/installed
+}

@@ -1,0 +1,170 @@
+"""Ranks that die, freeze or lack room. They are started by hand, so that no launcher ends the survivors."""
+
+import contextlib
+import os
+import re
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, run, wait_until
+
+SCENARIO = BUILD / "tests" / "bin" / "collective_scenario"
+BACKENDS = ["shm", "gloo"]
+
+
+@pytest.fixture
+def start():
+    """Starts the ranks of a scenario, and kills those that are left at the end."""
+    with contextlib.ExitStack() as stack:
+
+        def start_ranks(name, backend="shm", timeout=600, size=3, absent=(), wrapper=()):
+            reserved = stack.enter_context(socket.socket())
+            reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            reserved.bind(("127.0.0.1", 0))
+            shared = {"WORLD_SIZE": size, "LOCAL_WORLD_SIZE": size, "MASTER_ADDR": "127.0.0.1"}
+            shared |= {"MASTER_PORT": reserved.getsockname()[1], "OMP_NUM_THREADS": 1}
+            ranks = []
+            for rank in sorted(set(range(size)) - set(absent)):
+                variables = shared | {"RANK": rank, "LOCAL_RANK": rank}
+                process = subprocess.Popen(
+                    [*wrapper, SCENARIO, name, backend, str(timeout)],
+                    env=os.environ | {key: str(value) for key, value in variables.items()},
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.PIPE,
+                    text=True,
+                )
+                ranks.append(stack.enter_context(process))
+                stack.callback(process.kill)
+                os.set_blocking(process.stdout.fileno(), False)
+            return ranks
+
+        yield start_ranks
+
+
+def finish(rank):
+    """A rank's status, output and errors. The deadline is far below the ranks' own timeout."""
+    out, err = rank.communicate(timeout=60)
+    return rank.returncode, out, err
+
+
+def await_waiting(ranks):
+    for rank in ranks:
+        assert wait_until(rank.stdout.buffer.raw.read, "a rank to start waiting", timeout=60) == b"waiting\n"
+
+
+def with_shm_of(size):
+    """A wrapper that gives a command a small /dev/shm of its own."""
+    wrapper = ["unshare", "--mount", *([] if os.geteuid() == 0 else ["--map-root-user"])]
+    wrapper += ["sh", "-c", f'mount -t tmpfs -o size={size} tmpfs /dev/shm && exec "$@"', "sh"]
+    trial = run(*wrapper, "true")
+    if trial.returncode != 0 and not os.environ.get("CI"):
+        pytest.skip(f"no privilege to make a mount namespace: {trial.stderr.strip()}")
+    assert trial.returncode == 0, trial.stderr
+    return wrapper
+
+
+def test_ranks_of_one_host_choose_shared_memory(start):
+    assert [finish(rank)[:2] for rank in start("sum", "auto")] == [(0, "shm 6 6\n")] * 3
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("fate", ["die", "leave"])
+def test_the_others_notice_a_rank_that_is_gone(start, fate, backend):
+    for survivor in start(fate, backend)[:-1]:
+        status, _, err = finish(survivor)
+        assert status == 1
+        assert "peer: all_reduce" in err
+        assert ("rank 2 died or left" if backend == "shm" else "another rank has died") in err
+
+
+def test_a_frozen_rank_is_named_at_the_timeout(start):
+    first, _ = start("freeze", timeout=8, size=2)
+    assert "peer: all_reduce failed: rank 1 did not arrive within 8 s" in finish(first)[2]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("absent", [0, 1])
+def test_a_rank_that_never_starts_is_named(start, absent, backend):
+    (present,) = start("sum", backend, timeout=1, size=2, absent=[absent])
+    assert f"peer: rank {absent} did not arrive within 1 s" in finish(present)[2]
+
+
+def test_ranks_that_disagree_all_say_how(start):
+    for rank in start("disagree"):
+        status, _, err = finish(rank)
+        assert status == 1
+        assert (
+            "rank 0 called all_reduce (sum) of 4 Float but rank 2 called all_reduce (sum) of 3 Float" in err
+        )
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_rank_that_throws_exits_though_its_collective_is_unanswered(start, backend):
+    first, last = start("unwind", backend, size=2)
+    await_waiting([last])
+    assert finish(last) == (1, "", "own: a fault of the program's own\n")
+    assert "peer: barrier" in finish(first)[2]
+
+
+@pytest.mark.parametrize("cores", [1, 2])
+def test_a_waiting_rank_sleeps(start, cores):
+    allowed = ",".join(str(core) for core in sorted(os.sched_getaffinity(0))[:cores])
+    first, second = start("wait", size=2, wrapper=["taskset", "--cpu-list", allowed])
+    await_waiting([first, second])
+    stat = Path(f"/proc/{second.pid}/stat")
+    wait_until(lambda: stat.read_text().rpartition(")")[2].split()[0] == "S", "rank 1 to sleep")
+    assert finish(first)[0] == 0
+    status, out, _ = finish(second)
+    assert status == 0
+    assert int(out) >= 1
+
+
+def test_shared_memory_has_no_name_that_a_kill_could_leave_behind(start):
+    ranks = start("wait")
+    await_waiting(ranks)
+    for rank in ranks:
+        mapped = re.findall(r"/dev/shm/.*", Path(f"/proc/{rank.pid}/maps").read_text())
+        assert len(mapped) == 2, "the channel and the bucket"
+        assert all(name.endswith("(deleted)") for name in mapped)
+
+
+def test_sigkill_gives_all_of_dev_shm_back():
+    script = '"$@"; ls -A /dev/shm; df --output=used /dev/shm | tail -n 1'
+    job = [BUILD / "bin" / "muster", "-np", 3, SCENARIO, "die", "shm", 600]
+    result = run(*with_shm_of("64m"), "sh", "-c", script, "sh", *job)
+    assert "killed by SIGKILL" in result.stderr
+    assert result.stdout.split() == ["0"]
+
+
+def test_a_full_dev_shm_means_gloo_and_one_notice(start):
+    results = [finish(rank) for rank in start("sum", "auto", wrapper=with_shm_of("64k"))]
+    assert [result[:2] for result in results] == [(0, "gloo 6 6\n")] * 3
+    errors = "".join(err for _, _, err in results)
+    assert errors.count("falling back from shared memory to Gloo") == 1
+    assert "/dev/shm has no room" in errors
+
+
+def test_a_full_dev_shm_is_an_error_if_shm_was_asked_for(start):
+    for rank in start("sum", "shm", wrapper=with_shm_of("64k")):
+        assert "own: cannot use shared memory: rank 0: /dev/shm has no room" in finish(rank)[2]
+
+
+def test_buckets_that_do_not_fit_cross_in_pieces(start):
+    results = [finish(rank) for rank in start("sum", "auto", wrapper=with_shm_of("6m"))]
+    assert [result[:2] for result in results] == [(0, "shm 6 6\n")] * 3
+    assert "/dev/shm has no room for 12288 KiB of buffers" in results[0][2]
+
+
+def test_ranks_of_one_host_listen_on_loopback_only(start):
+    ranks = start("wait", "gloo", size=2)
+    await_waiting(ranks)
+    own = {link.readlink().name for rank in ranks for link in Path(f"/proc/{rank.pid}/fd").iterdir()}
+    rows = [
+        row.split() for name in ("tcp", "tcp6") for row in Path(f"/proc/net/{name}").read_text().splitlines()
+    ]
+    listening = {row[1].partition(":")[0] for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in own}
+    assert listening == {"0100007F"}

@@ -1,0 +1,43 @@
+#include "formats/metrics_file.h"
+
+#include <cmath>
+
+#include <gtest/gtest.h>
+
+#include "formats/files.h"
+#include "tests/scratch_folder.h"
+
+namespace muster::formats {
+namespace {
+
+TEST(MetricsFile, WritesStrictJsonWhateverTheNamesAndValues) {
+  const ScratchFolder scratch;
+  MetricsFile(scratch / "new/m", 0).append(1, 2, {{"a\"\n", 0.5}, {"loss", NAN}});
+  EXPECT_EQ(read_file(scratch / "new/m"), R"({"step":1,"epoch":2,"a\"\n":0.5,"loss":null})"
+                                          "\n");
+}
+
+TEST(MetricsFile, GoesOnAfterTheResumedStepWhereverACrashCutIt) {
+  const ScratchFolder scratch;
+  const auto write_steps = [&](int after, int last) {
+    MetricsFile file(scratch / "m", after);
+    for (int step = after + 1; step <= last; ++step) file.append(step, 1, {{"loss", step}});
+    return read_file(scratch / "m");
+  };
+  const std::size_t saved = write_steps(0, 2).size();
+  const std::string whole = write_steps(0, 4);
+  for (std::size_t size = saved - 1; size <= whole.size(); ++size) {
+    scratch.write("m", whole.substr(0, size));
+    EXPECT_EQ(write_steps(2, 4), whole) << size;
+  }
+}
+
+TEST(MetricsFile, KeepsLinesThatAWindowsEditorSaved) {
+  const ScratchFolder scratch;
+  scratch.write("m", "\xEF\xBB\xBF{\"step\": 1}\r\n\r\n{\"step\": 2}\r\n");
+  const MetricsFile file(scratch / "m", 1);
+  EXPECT_EQ(read_file(scratch / "m"), "\xEF\xBB\xBF{\"step\": 1}\r\n");
+}
+
+}  // namespace
+}  // namespace muster::formats
