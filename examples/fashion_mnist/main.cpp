@@ -53,8 +53,9 @@ int main(int argc, char** argv) try {
   trainer.attach(muster::ProgressBar());
 
   // The learning rate rises over the first quarter of the epochs, and then falls to zero.
+  const double steps = static_cast<double>(flags.epochs) * static_cast<double>(train.batches_per_epoch());
   trainer.on(Event::IterationStarted, [&](const muster::State& state) {
-    const double done = (double(state.step) - 0.5) / double(*state.epoch_length) / double(flags.epochs);
+    const double done = (static_cast<double>(state.step) - 0.5) / steps;
     optimizer.param_groups()[0].options().set_lr(flags.lr * std::min(done / 0.25, (1 - done) / 0.75));
   });
   trainer.on(Event::IterationCompleted, [&](const muster::State& state) {

@@ -81,7 +81,7 @@ void Engine::record(const std::string& name, double value) {
 
 void Engine::fire(Event event) {
   const std::deque<Handler>& handlers = handlers_[event];
-  // By index, since a handler may add others. Those run from the next time on.
+  // NOLINTNEXTLINE(modernize-loop-convert): a handler may add others, which run from the next time on
   for (std::size_t i = 0, count = handlers.size(); i < count; ++i) handlers[i](state_);
 }
 

@@ -1,4 +1,4 @@
-"""The example on the whole of Fashion-MNIST, with what it writes read by PyTorch and the formats' own libraries."""
+"""The example on all of Fashion-MNIST. PyTorch and the formats' own libraries read what it writes."""
 
 import json
 

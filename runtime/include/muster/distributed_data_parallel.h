@@ -26,8 +26,9 @@ class DistributedModule {
  public:
   DistributedModule(const DistributedModule&) = delete;
   DistributedModule& operator=(const DistributedModule&) = delete;
+  virtual ~DistributedModule();
 
-  torch::nn::Module& module() const { return *module_; }
+  virtual torch::nn::Module& module() const = 0;
   /// The model's parameters, with a tied one once.
   std::vector<at::Tensor> parameters() const;
   void train(bool on = true) { module_->train(on); }
@@ -36,7 +37,6 @@ class DistributedModule {
  protected:
   DistributedModule(std::shared_ptr<torch::nn::Module> module, World& world,
                     const DataParallelOptions& options);
-  ~DistributedModule();
 
   /// What must be in force, on this thread, while the model's forward runs.
   [[nodiscard]] std::shared_ptr<void> forward_scope() const;
@@ -58,7 +58,8 @@ template <std::derived_from<torch::nn::Module> Model>
 class DistributedDataParallel : public DistributedModule {
  public:
   /// Throws InputError, naming the tensor, if the models of the ranks differ in shape.
-  DistributedDataParallel(std::shared_ptr<Model> model, World& world, const DataParallelOptions& options = {})
+  DistributedDataParallel(const std::shared_ptr<Model>& model, World& world,
+                          const DataParallelOptions& options = {})
       : DistributedModule(model, world, options), model_(model.get()) {}
   DistributedDataParallel(const torch::nn::ModuleHolder<Model>& model, World& world,
                           const DataParallelOptions& options = {})
@@ -78,7 +79,7 @@ class DistributedDataParallel : public DistributedModule {
   }
 
   /// The model itself. Called directly, its gradients are still reduced, but its BatchNorm is local.
-  Model& module() const { return *model_; }
+  Model& module() const override { return *model_; }
 
  private:
   Model* model_;
