@@ -1,5 +1,7 @@
-find_package(cxxopts REQUIRED)
 find_path(ASIO_INCLUDE_DIR asio.hpp REQUIRED)
+
+add_subdirectory(hardware)
+add_subdirectory(plan)
 
 muster_library(launcher
   agent/agent.cpp
@@ -16,17 +18,12 @@ muster_library(launcher
   io/link.cpp
   io/outlet.cpp
   io/side_thread.cpp
-  plan/command_line.cpp
-  plan/plan.cpp
-  plan/spelling.cpp
   spawn/local_agent.cpp
   supervisor/failure.cpp
   supervisor/job.cpp
   supervisor/supervisor.cpp)
 target_include_directories(muster_launcher SYSTEM PRIVATE "${ASIO_INCLUDE_DIR}")
-# With std::regex, cxxopts takes far longer to compile, and compiles its patterns at every start.
-target_compile_definitions(muster_launcher PRIVATE CXXOPTS_NO_REGEX)
-target_link_libraries(muster_launcher PUBLIC muster::cluster muster::os PRIVATE cxxopts::cxxopts Threads::Threads)
+target_link_libraries(muster_launcher PUBLIC muster::hardware muster::os muster::plan PRIVATE Threads::Threads)
 
 add_executable(muster main.cpp)
 target_include_directories(muster PRIVATE "${PROJECT_SOURCE_DIR}")

@@ -1,48 +1,122 @@
 #pragma once
 
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "cluster/rank_environment.h"
-#include "launcher/plan/command_line.h"
 
 namespace muster::launcher {
-
-inline constexpr int kMaxRanksPerHost = 4096;
-
-/// Which rank runs where.
-struct Placement {
-  struct Host {
-    std::string name;
-    /// In the order of their local ranks. There is at least one.
-    std::vector<int> ranks;
-  };
-
-  /// Rank 0 runs on the first.
-  std::vector<Host> hosts;
-  /// The address at which all hosts reach the first.
-  std::string master_address;
-
-  int world_size() const;
-};
 
 /// All that planning needs to know of the place where `muster` was started.
 struct Surroundings {
   std::string host_name;
-  int cores;
-  cluster::Variables environment;
+  /// This host's own IP addresses.
+  std::vector<std::string> addresses{};
+  std::string working_directory = "/";
+  cluster::Variables environment{};
+  /// Throws InputError, with path and cause, also for a file beyond the stated limit.
+  std::function<std::string(const std::string& path)> read_file{};
 };
 
-/// A job, ready to be run.
-struct Plan {
-  Placement placement;
-  Policy policy;
+struct Host {
+  enum class Route { Local, Ssh, Slurm };
+
+  /// Never empty, and only of characters that are safe in the command lines of ssh and srun.
+  std::string name;
+  Route route = Route::Local;
+  /// For ssh, if given.
+  std::string user{};
+  std::uint16_t port = 0;
+};
+
+/// One of the job's programs.
+struct Program {
+  /// With its arguments, byte for byte.
   std::vector<std::string> command;
-  /// What the environments of all ranks start from.
-  cluster::Variables environment;
+  /// Absolute.
+  std::string directory = "/";
+  /// What the command line sets (-x, -genv, --mca, --prefix). It wins over all that Muster would set itself,
+  /// but for the variables that number the ranks.
+  cluster::Variables exports{};
 };
 
-/// Throws InputError if the ranks cannot be placed.
-Plan make_plan(const CommandLine& line, const Surroundings& surroundings);
+/// What to do when a job fails, is told to stop, or takes too long.
+struct Policy {
+  int max_restarts = 0;
+  /// The time from a signal that stops the job to SIGKILL.
+  std::chrono::milliseconds grace = std::chrono::seconds(30);
+  /// For the whole job, with its restarts.
+  std::optional<std::chrono::milliseconds> timeout{};
+  /// How many agents may be connecting at once.
+  int concurrent_starts = 128;
+};
+
+struct StreamOptions {
+  enum class Tag { None, OpenMpi, Hydra };
+
+  Tag tag = Tag::None;
+  bool timestamp = false;
+  bool merge_stderr = false;
+  /// If not empty, the folder that gets each rank's output in files; and whether it is then shown too.
+  std::string folder{};
+  bool copy_to_console = true;
+  /// The rank that reads stdin, if any does.
+  std::optional<int> stdin_rank = 0;
+  /// Leaves out `muster`'s notices, but not its reports of failures.
+  bool quiet = false;
+};
+
+struct SpawnOptions {
+  /// The program that reaches a host, with its flags.
+  std::vector<std::string> remote_shell{"ssh"};
+  /// If not empty, a folder whose bin/ is the first place to look for `muster` on other hosts.
+  std::string prefix{};
+  std::vector<std::string> srun_flags{};
+};
+
+struct NetworkOptions {
+  /// The ports on which Muster and rank 0 may listen; with zeros, any.
+  std::uint16_t first_port = 0;
+  std::uint16_t last_port = 0;
+  /// If not empty, the only interfaces to use: names, or IPv4 subnets such as 10.0.0.0/8.
+  std::vector<std::string> interfaces{};
+};
+
+/// How ranks are mapped, numbered and bound. Only place() looks inside.
+struct PlacementRules;
+
+/// A job, as far as it can be known before its hosts have said what hardware they have.
+struct Plan {
+  enum class Request { Run, Help, Version, DryRun, DryRunAsJson };
+
+  Request request = Request::Run;
+  std::vector<Program> programs{};
+  /// The hosts that may get ranks, each once. If any is reached through Slurm, all are.
+  std::vector<Host> hosts{};
+  std::shared_ptr<const PlacementRules> rules{};
+  /// The user's.
+  cluster::Variables environment{};
+  Policy policy{};
+  StreamOptions streams{};
+  SpawnOptions spawn{};
+  NetworkOptions network{};
+  bool display_map = false;
+  bool report_bindings = false;
+  /// For the user, such as that a flag has no effect.
+  std::vector<std::string> notices{};
+};
+
+/// Reads the words after `muster`, and the files and variables that they lead to. Throws InputError. One
+/// without a message means that another process, such as task 0 of the same srun, gives the message.
+Plan make_plan(std::span<const std::string> words, const Surroundings& surroundings);
+
+std::string help_text();
+std::string version_text();
 
 }  // namespace muster::launcher

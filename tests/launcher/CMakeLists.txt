@@ -1,3 +1,5 @@
+add_subdirectory(plan)
+
 muster_test(launcher_test
-  SOURCES console_test.cpp plan_test.cpp supervisor_simulation_test.cpp supervisor_test.cpp
+  SOURCES console_test.cpp supervisor_simulation_test.cpp supervisor_test.cpp
   LIBRARIES muster::launcher)

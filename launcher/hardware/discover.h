@@ -1,0 +1,12 @@
+#pragma once
+
+#include "cluster/hardware.h"
+#include "cluster/rank_environment.h"
+
+namespace muster::launcher {
+
+/// The cores that this process may run on, and the GPUs that ranks with these `variables` will see. It leaves
+/// no thread, child or descriptor behind. Throws Error.
+cluster::Hardware discover_hardware(const cluster::Variables& variables);
+
+}  // namespace muster::launcher
