@@ -1,1 +1,1 @@
-muster_library(cluster link_codec.cpp rank_environment.cpp)
+muster_library(cluster host_list.cpp rank_environment.cpp)

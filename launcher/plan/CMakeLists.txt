@@ -1,6 +1,24 @@
 find_package(cxxopts REQUIRED)
+find_package(nlohmann_json REQUIRED)
 
-muster_library(plan command_line.cpp plan.cpp spelling.cpp)
+muster_library(plan
+  allocation.cpp
+  binding.cpp
+  command_line.cpp
+  description.cpp
+  directives.cpp
+  exports.cpp
+  flags.cpp
+  host_table.cpp
+  hostfile.cpp
+  hosts.cpp
+  mapping.cpp
+  mca.cpp
+  placement.cpp
+  plan.cpp
+  rankfile.cpp
+  spelling.cpp
+  text.cpp)
 # With std::regex, cxxopts takes far longer to compile, and compiles its patterns at every start.
 target_compile_definitions(muster_plan PRIVATE CXXOPTS_NO_REGEX MUSTER_VERSION="${PROJECT_VERSION}")
-target_link_libraries(muster_plan PUBLIC muster::cluster PRIVATE cxxopts::cxxopts)
+target_link_libraries(muster_plan PUBLIC muster::cluster PRIVATE cxxopts::cxxopts nlohmann_json::nlohmann_json)

@@ -1,133 +1,181 @@
 #include "launcher/plan/command_line.h"
 
 #include <algorithm>
-#include <charconv>
-#include <map>
-#include <string_view>
+#include <utility>
 
 #include <cxxopts.hpp>
 #include <muster/error.h>
 
-#include "cluster/rank_environment.h"
+#include "launcher/plan/flags.h"
 #include "launcher/plan/spelling.h"
+#include "launcher/plan/text.h"
 
 namespace muster::launcher {
 namespace {
 
-constexpr int kMaxRestarts = 1'000'000;
-constexpr int kMaxGraceSeconds = 86'400;
+using Words = std::span<const std::string>;
 
+constexpr std::size_t kMaxPrograms = 4096;
+
+std::string with_dashes(std::string_view spelling) {
+  return (spelling.size() == 1 ? "-" : "--") + std::string(spelling);
+}
+
+/// Values are taken as text, so that the message about a wrong one can name its flag and its range.
 cxxopts::Options declare_options() {
   cxxopts::Options options("muster", "Runs the ranks of a job, and restarts them when one fails.\n");
-  options.custom_help("[FLAGS] PROGRAM [ARGS...]").set_width(100);
-  // Values are taken as text, so that the message about a wrong one can name its flag and its range.
-  const auto text = [] { return cxxopts::value<std::string>(); };
-  auto add = options.add_options();
-  add("n,np", "Run N ranks; also -c (default: one per core)", text(), "N");
-  add("max-restarts", "Restart the job up to N times after a failure (default: 0)", text(), "N");
-  add("grace", "Time for ranks to end after Ctrl-C, SIGTERM or SIGHUP (default: 30)", text(), "SECONDS");
-  add("h,help", "Print this help");
-  add("V,version", "Print the version");
+  options.custom_help("[FLAGS] PROGRAM [ARGS...] [: [FLAGS] PROGRAM [ARGS...]]...").set_width(110);
+  for (const Flag& flag : all_flags()) {
+    if (flag.support != Flag::Support::Works) continue;
+    std::string letter;
+    std::string others;
+    for (const std::string_view spelling : split(flag.spellings.substr(flag.name().size()))) {
+      if (spelling.size() == 1 && letter.empty()) {
+        letter = spelling;
+      } else {
+        others += (others.empty() ? "; also " : ", ") + with_dashes(spelling);
+      }
+    }
+    options.add_option("", letter, std::string(flag.name()), std::string(flag.text) + others,
+                       flag.values.empty() ? cxxopts::value<bool>() : cxxopts::value<std::string>(),
+                       std::string(flag.values));
+  }
   return options;
 }
 
-struct Flag {
-  std::string name;
-  bool takes_value;
-};
+const std::string& take_word(Words& words) { return std::exchange(words, words.subspan(1)).front(); }
 
-/// Every spelling of every flag, without dashes.
-using Spellings = std::map<std::string, Flag, std::less<>>;
-
-Spellings spellings_of(const cxxopts::Options& options) {
-  Spellings spellings;
-  for (const cxxopts::HelpOptionDetails& option : options.group_help("").options) {
-    const Flag flag{option.l.front(), !option.is_boolean};
-    spellings.emplace(flag.name, flag);
-    if (!option.s.empty()) spellings.emplace(option.s, flag);
-  }
-  spellings.emplace("c", spellings.at("np"));
-  return spellings;
-}
-
-const Flag& find_flag(const Spellings& spellings, std::string_view written) {
-  const std::string_view name = written.substr(written.starts_with("--") ? 2 : 1);
-  if (const auto found = spellings.find(name); found != spellings.end()) return found->second;
-
-  std::vector<std::string_view> names;
-  for (const auto& [spelling, flag] : spellings) names.emplace_back(flag.name);
-  const std::optional<std::string_view> meant = closest_name(name, names);
-  throw InputError("unknown flag " + in_quotes(written) + "; " +
-                   (meant ? "did you mean --" + std::string(*meant) + "?" : "see `muster --help`"));
-}
-
-/// Takes the flags off the front of `words`, and rewrites them from mpirun's habits to those of cxxopts.
-std::vector<std::string> take_flags(const Spellings& spellings, std::span<const std::string>& words) {
-  const auto take_word = [&]() -> const std::string& {
-    return std::exchange(words, words.subspan(1)).front();
+/// Takes the value of the flag that stood in `word`.
+std::string take_value(const Flag& flag, const std::string& word, Words& words) {
+  const std::size_t equals = word.find('=');
+  const auto take = [&] {
+    if (words.empty()) throw InputError(word.substr(0, equals) + " needs " + std::string(flag.values));
+    return take_word(words);
   };
-  std::vector<std::string> flags;
-  while (!words.empty() && words.front().starts_with('-')) {
-    const std::string& word = take_word();
-    if (word == "--") break;
-    const std::size_t equals = word.find('=');
-    const std::string written = word.substr(0, equals);
-    const Flag& flag = find_flag(spellings, written);
+  const std::string value = equals == std::string::npos ? take() : word.substr(equals + 1);
+  const bool needs_second = split(flag.values).size() == 2 && value.find('=') == std::string::npos;
+  return needs_second ? value + "=" + take() : value;
+}
 
-    flags.push_back("--" + flag.name);
-    if (equals != std::string::npos) {
-      if (!flag.takes_value) throw InputError(written + " takes no value");
-      flags.push_back(word.substr(equals + 1));
-    } else if (flag.takes_value) {
-      if (words.empty()) throw InputError(written + " needs a value");
-      flags.push_back(take_word());
+class Reader {
+ public:
+  /// Takes flags and a command off the front of `words`, with the colon after them.
+  Context take_context(Words& words) {
+    Context context{.settings = parse(take_flags(words))};
+    const bool verbatim = !words.empty() && words.front() == "--";
+    if (verbatim) take_word(words);
+    while (!words.empty()) {
+      const std::string& word = take_word(words);
+      if (word == ":" && !verbatim) {
+        if (words.empty()) throw InputError("no program follows ':'; to pass it on, put -- before PROGRAM");
+        break;
+      }
+      context.command.push_back(word);
     }
+    return context;
   }
-  return flags;
-}
 
-template <class Number>
-std::optional<Number> number(const cxxopts::ParseResult& flags, const std::string& name, int lowest,
-                             int highest) {
-  if (flags.count(name) == 0) return std::nullopt;
-  const auto& text = flags[name].as<std::string>();
-  Number value{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error == std::errc() && end == text.data() + text.size() && value >= lowest && value <= highest)
-    return value;
-  throw InputError("--" + name + " is " + in_quotes(text) + " but must be a " +
-                   (std::is_integral_v<Number> ? "whole number" : "number") + " from " +
-                   std::to_string(lowest) + " to " + std::to_string(highest));
-}
+  void add(Context context) {
+    if (context.command.empty())
+      throw InputError("no program to run; usage: muster [FLAGS] PROGRAM [ARGS...]");
+    if (line_.contexts.size() == kMaxPrograms) {
+      throw InputError("the limit is " + count_of(kMaxPrograms, "program"));
+    }
+    line_.contexts.push_back(std::move(context));
+  }
+
+  /// The `outer` flags count as the first program's; its variables and directory are those of all.
+  void add_appfile(const std::string& path, const std::string& text, const Settings& outer) {
+    for_each_line(path, text, [&](std::string_view line) {
+      const std::vector<std::string> words = shell_words("the line", line);
+      for (Words rest = words; !rest.empty();) {
+        Context context = take_context(rest);
+        if (context.settings.has("app")) throw InputError("an appfile cannot name another");
+        std::vector<Setting>& own = context.settings.all;
+        std::ranges::copy_if(outer.all, std::inserter(own, own.begin()), [&](const Setting& setting) {
+          return line_.contexts.empty() || setting.name == "export" || setting.name == "wdir";
+        });
+        add(std::move(context));
+      }
+    });
+    if (line_.contexts.empty()) throw InputError(in_quotes(path) + " names no program");
+  }
+
+  CommandLine finish() && { return std::move(line_); }
+
+ private:
+  /// Takes the flags off the front of `words`, and rewrites them from mpirun's habits to those of cxxopts.
+  std::vector<std::string> take_flags(Words& words) {
+    std::vector<std::string> flags;
+    while (!words.empty() && words.front().starts_with('-') && words.front() != "--") {
+      const std::string& word = take_word(words);
+      const std::string written = word.substr(0, word.find('='));
+      const Flag& flag = find_flag(written);
+      if (flag.support == Flag::Support::Refused) {
+        throw InputError(written + " is not supported: " + std::string(flag.text));
+      }
+      if (flag.values.empty() && written != word) throw InputError(written + " takes no value");
+      if (flag.support == Flag::Support::Ignored) {
+        line_.notices.push_back(written + " has no effect: " + std::string(flag.text));
+        continue;
+      }
+      flags.push_back(with_dashes(flag.name()));
+      if (!flag.values.empty()) flags.push_back(take_value(flag, word, words));
+    }
+    return flags;
+  }
+
+  Settings parse(const std::vector<std::string>& flags) {
+    std::vector<const char*> argv{"muster"};
+    for (const std::string& word : flags) argv.push_back(word.c_str());
+    const cxxopts::ParseResult result = options_.parse(static_cast<int>(argv.size()), argv.data());
+    Settings settings;
+    for (const cxxopts::KeyValue& flag : result.arguments()) {
+      settings.all.push_back({flag.key(), flag.value(), with_dashes(flag.key())});
+      line_.settings.all.push_back(settings.all.back());
+    }
+    return settings;
+  }
+
+  cxxopts::Options options_ = declare_options();
+  CommandLine line_;
+};
 
 }  // namespace
 
-CommandLine parse_command_line(std::span<const std::string> words) {
-  cxxopts::Options options = declare_options();
-  const std::vector<std::string> rewritten = take_flags(spellings_of(options), words);
-  std::vector<const char*> argv{"muster"};
-  for (const std::string& word : rewritten) argv.push_back(word.c_str());
-  const cxxopts::ParseResult flags = options.parse(static_cast<int>(argv.size()), argv.data());
+int Setting::number(int lowest, int highest) const { return whole_number(origin, value, lowest, highest); }
 
-  if (flags.count("help") > 0) return {.request = CommandLine::Request::Help};
-  if (flags.count("version") > 0) return {.request = CommandLine::Request::Version};
+void Setting::refuse(const std::string& must) const {
+  throw InputError(origin + " is " + in_quotes(value) + " but must " + must);
+}
 
-  CommandLine line{.ranks = number<int>(flags, "np", 1, cluster::kMaxRanks),
-                   .command = {words.begin(), words.end()}};
-  if (const auto restarts = number<int>(flags, "max-restarts", 0, kMaxRestarts)) {
-    line.policy.max_restarts = *restarts;
-  }
-  if (const auto seconds = number<double>(flags, "grace", 0, kMaxGraceSeconds)) {
-    line.policy.grace =
-        std::chrono::round<std::chrono::milliseconds>(std::chrono::duration<double>(*seconds));
-  }
-  if (line.command.empty()) throw InputError("no program to run; usage: muster [-np N] PROGRAM [ARGS...]");
-  return line;
+const Setting* Settings::last(std::string_view name) const {
+  const auto found = std::find_if(all.rbegin(), all.rend(), [&](const Setting& s) { return s.name == name; });
+  return found == all.rend() ? nullptr : &*found;
+}
+
+CommandLine parse_command_line(std::span<const std::string> words, const Surroundings& surroundings) {
+  Reader reader;
+  do {
+    Context context = reader.take_context(words);
+    if (context.settings.has("help") || context.settings.has("version")) break;
+    if (const Setting* app = context.settings.last("app")) {
+      if (!context.command.empty()) throw InputError("give either --app or a program, not both");
+      reader.add_appfile(app->value, surroundings.read_file(app->value), context.settings);
+    } else {
+      reader.add(std::move(context));
+    }
+  } while (!words.empty());
+  return std::move(reader).finish();
 }
 
 std::string help_text() {
   return declare_options().help() +
-         "\nAs with mpirun, a flag takes one dash or two, and all from PROGRAM on belongs to the program.\n";
+         "\nAs with mpirun, a flag takes one dash or two, and a lone colon starts another program.\n"
+         "After `-- PROGRAM`, colons too belong to the program.\n";
 }
+
+// Horovod and Accelerate choose the flags that they pass by looking for "Open MPI" in this text.
+std::string version_text() { return "muster " MUSTER_VERSION " (compatible with Open MPI's mpirun)\n"; }
 
 }  // namespace muster::launcher

@@ -1,34 +1,52 @@
 #pragma once
 
-#include <chrono>
-#include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
+
+#include "launcher/plan/plan.h"
 
 namespace muster::launcher {
 
-/// What to do when a job fails or is told to stop.
-struct Policy {
-  int max_restarts = 0;
-  /// The time from a signal that stops the job to SIGKILL.
-  std::chrono::milliseconds grace = std::chrono::seconds(30);
+/// One use of a flag, or of an MCA key that stands for one.
+struct Setting {
+  /// Flag::name(), or that of a setting which only an MCA key can make.
+  std::string name;
+  /// Two words are joined as KEY=VALUE.
+  std::string value;
+  /// What to call it in a message.
+  std::string origin;
+
+  int number(int lowest, int highest) const;
+  /// Throws an InputError that shows the setting and what it `must` be.
+  [[noreturn]] void refuse(const std::string& must) const;
 };
 
-/// What the user asked for.
-struct CommandLine {
-  enum class Request { Run, Help, Version };
+/// In rising order of precedence.
+struct Settings {
+  std::vector<Setting> all{};
 
-  Request request = Request::Run;
-  std::optional<int> ranks{};
-  Policy policy{};
-  /// The program and its arguments, byte for byte.
+  /// Null if there is none.
+  const Setting* last(std::string_view name) const;
+  bool has(std::string_view name) const { return last(name) != nullptr; }
+};
+
+/// What stands between two colons, or on a line of an appfile.
+struct Context {
+  Settings settings{};
   std::vector<std::string> command{};
 };
 
-/// Reads the words after `muster`. Throws InputError.
-CommandLine parse_command_line(std::span<const std::string> words);
+struct CommandLine {
+  /// Those of all contexts, for the flags that concern the whole job.
+  Settings settings{};
+  /// There is at least one, and each has a command, unless help or the version is asked for.
+  std::vector<Context> contexts{};
+  std::vector<std::string> notices{};
+};
 
-std::string help_text();
+/// Reads the words after `muster`, and any appfile. Throws InputError.
+CommandLine parse_command_line(std::span<const std::string> words, const Surroundings& surroundings);
 
 }  // namespace muster::launcher

@@ -23,7 +23,8 @@ struct Placement {
     int threads = 1;
   };
 
-  /// For each of Plan::hosts its ranks, in rising order, which is that of their local ranks. It may have none.
+  /// For each of Plan::hosts its ranks, in rising order, which is that of their local ranks. It may have
+  /// none.
   std::vector<std::vector<Rank>> by_host{};
   /// For the user, such as that slots were counted by cores.
   std::vector<std::string> notices{};
@@ -37,8 +38,8 @@ std::string describe_map(const Plan& plan, const Placement& placement);
 /// The text of --report-bindings: a line for each rank.
 std::string describe_bindings(const Plan& plan, const Placement& placement);
 
-/// What --dry-run prints, as text or JSON. It asks no other host, so it takes each to have this one's hardware,
-/// and says so where that matters. Throws InputError.
+/// What --dry-run prints, as text or JSON. It asks no other host, so it takes each to have this one's
+/// hardware, and says so where that matters. Throws InputError.
 std::string dry_run(const Plan& plan, const cluster::Hardware& local);
 
 }  // namespace muster::launcher

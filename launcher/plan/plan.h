@@ -22,6 +22,8 @@ struct Surroundings {
   cluster::Variables environment{};
   /// Throws InputError, with path and cause, also for a file beyond the stated limit.
   std::function<std::string(const std::string& path)> read_file{};
+  /// Whether a program of this name or path is installed. Without it, every program is taken to be.
+  std::function<bool(const std::string& program)> can_run{};
 };
 
 struct Host {

@@ -41,8 +41,9 @@ std::optional<std::string_view> closest_name(std::string_view written,
 
 std::string in_quotes(std::string_view text) {
   constexpr std::string_view kDigits = "0123456789abcdef";
+  constexpr std::size_t kMostShown = 200;
   std::string result = "'";
-  for (const char letter : text) {
+  for (const char letter : text.substr(0, kMostShown)) {
     const auto byte = static_cast<unsigned char>(letter);
     if (byte < 0x20 || byte == 0x7f) {
       result += {'\\', 'x', kDigits[byte / 16], kDigits[byte % 16]};
@@ -50,7 +51,7 @@ std::string in_quotes(std::string_view text) {
       result += letter;
     }
   }
-  return result + "'";
+  return result + (text.size() > kMostShown ? "...'" : "'");
 }
 
 }  // namespace muster::launcher

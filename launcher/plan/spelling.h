@@ -11,7 +11,7 @@ namespace muster::launcher {
 std::optional<std::string_view> closest_name(std::string_view written,
                                              std::span<const std::string_view> names);
 
-/// A user's text, for a message of one line: in quotes, with control characters as \xNN.
+/// A user's text, for a message of one line: in quotes, with control characters as \xNN, and cut if long.
 std::string in_quotes(std::string_view text);
 
 }  // namespace muster::launcher

@@ -1,0 +1,115 @@
+#include "launcher/plan/flags.h"
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include <muster/error.h>
+
+#include "launcher/plan/spelling.h"
+#include "launcher/plan/text.h"
+
+namespace muster::launcher {
+namespace {
+
+using enum Flag::Support;
+
+constexpr Flag kFlags[] = {
+    {"np n c", "N", "Run N ranks (default: one per slot)"},
+    {"npernode N", "N", "Run N ranks on each host"},
+    {"pernode", "", "Run one rank on each host"},
+    {"npersocket", "N", "Run N ranks on each socket, and bind them to it"},
+    {"ppn perhost", "N", "Run N ranks on each host, whatever its slots"},
+    {"per-gpu", "", "Run one rank for each GPU, whatever the slots"},
+    {"host H hosts", "LIST", "Run on these hosts, such as a:4,user@b:4"},
+    {"hostfile machinefile f", "FILE", "Run on the hosts in FILE"},
+    {"default-hostfile", "FILE", "The hostfile, if no other flag names hosts"},
+    {"rankfile rf", "FILE", "Take each rank's host and cores from FILE"},
+    {"app", "FILE", "Take the programs from FILE, one to a line"},
+    {"nolocal", "", "Run no rank on this host"},
+    {"map-by", "POLICY", "slot, node, core, socket, numa, seq or ppr:N:OBJECT; then :PE=N, :OVERSUBSCRIBE"},
+    {"rank-by", "POLICY", "slot, node, core, socket or numa"},
+    {"bind-to", "OBJECT", "none, hwthread, core, socket or numa (default: the cores near a rank's GPU)"},
+    {"cpus-per-proc cpus-per-rank", "N", "The same as :PE=N"},
+    {"bynode", "", "The same as --map-by node"},
+    {"byslot", "", "The same as --map-by slot"},
+    {"use-hwthread-cpus", "", "Count each hardware thread as a core"},
+    {"oversubscribe", "", "Allow more ranks than slots"},
+    {"nooversubscribe", "", "Refuse more ranks than slots"},
+    {"export x", "NAME[=VALUE]", "Set a variable for this program; PREFIX* copies many"},
+    {"env", "NAME VALUE", "Set a variable for this program"},
+    {"genv", "NAME VALUE", "Set a variable for all programs"},
+    {"mca gmca omca prtemca", "KEY VALUE", "Set an MCA parameter of the launcher or of Open MPI"},
+    {"pmixmca", "KEY VALUE", "Set an MCA parameter of PMIx"},
+    {"wdir wd", "DIR", "Run this program in DIR"},
+    {"prefix", "DIR", "Look first in DIR/bin and DIR/lib, on every host"},
+    {"tag-output", "", "Start each line with [1,RANK]<stdout>:"},
+    {"prepend-rank l", "", "Start each line with [RANK]"},
+    {"timestamp-output", "", "Start each line with the time"},
+    {"output-filename", "DIR[:nocopy]", "Write each rank's output to files in DIR too, or only"},
+    {"merge-stderr-to-stdout", "", "Send the ranks' stderr to stdout"},
+    {"stdin", "RANK|none", "The rank that reads stdin (default: 0)"},
+    {"display-map", "", "Print which rank runs where"},
+    {"report-bindings", "", "Print the CPUs of each rank"},
+    {"dry-run do-not-launch", "", "Print the placement, and start nothing"},
+    {"json", "", "With --dry-run: print it as JSON"},
+    {"timeout", "SECONDS", "End the job after this time"},
+    {"max-restarts", "N", "Restart the job up to N times after a failure (default: 0)"},
+    {"grace", "SECONDS", "Time for ranks to end after Ctrl-C, SIGTERM or SIGHUP (default: 30)"},
+    {"port-range", "A-B", "Listen only on these ports"},
+    {"srun-args", "FLAGS", "Add these flags to srun"},
+    {"allow-run-as-root", "", "Accepted; root needs no flag"},
+    {"quiet q", "", "Print no notices"},
+    {"help h", "", "Print this help"},
+    {"version V", "", "Print the version"},
+
+    {"verbose v debug-devel d debug-daemons", "", "there is no debugging output", Ignored},
+    {"display-allocation display-devel-map display-topo", "", "see --display-map and --dry-run", Ignored},
+    {"leave-session-attached", "", "agents always stay attached", Ignored},
+    {"noprefix", "", "there is no default prefix", Ignored},
+    {"genvall envall", "", "ranks always get the whole environment", Ignored},
+    {"report-state-on-timeout get-stack-traces", "", "ranks are not inspected at a timeout", Ignored},
+    {"launch-agent", "PROGRAM", "`muster` is its own agent; see --prefix", Refused},
+    {"enable-recovery continuous", "", "ranks are restarted together; use --max-restarts", Refused},
+    {"cpu-set cpu-list slot-list", "LIST", "use --rankfile, or start `muster` under taskset", Refused},
+    {"bind-to-core bind-to-socket", "", "use --bind-to", Refused},
+    {"bycore bysocket", "", "use --map-by", Refused},
+    {"am tune", "FILE", "give its parameters with --mca and -x", Refused},
+    {"path", "DIRS", "use -x PATH=...", Refused},
+    {"preload-binary s preload-files", "", "no files are copied; use a shared folder", Refused},
+    {"xterm debug debugger tv", "", "start the debugger as the program, as in `muster gdb ...`", Refused},
+    {"xml xml-file", "", "there is no XML output; see --tag-output", Refused},
+    {"output", "OPTIONS", "use --tag-output, --timestamp-output or --output-filename", Refused},
+    {"display", "OPTIONS", "use --display-map or --report-bindings", Refused},
+    {"ompi-server report-uri hnp dvm", "", "jobs cannot connect to each other", Refused},
+    {"launcher bootstrap bootstrap-exec-args", "", "use --mca plm_rsh_agent or plm_rsh_args", Refused},
+    {"iface", "NAME", "use --mca oob_tcp_if_include", Refused},
+};
+
+}  // namespace
+
+std::span<const Flag> all_flags() { return kFlags; }
+
+const Flag& find_flag(std::string_view written) {
+  static const auto by_spelling = [] {
+    std::map<std::string_view, const Flag*> flags;
+    for (const Flag& flag : kFlags) {
+      for (const std::string_view spelling : split(flag.spellings)) flags.emplace(spelling, &flag);
+    }
+    return flags;
+  }();
+  const std::string_view name = written.substr(written.starts_with("--") ? 2 : 1);
+  if (const auto found = by_spelling.find(name); found != by_spelling.end()) return *found->second;
+
+  std::vector<std::string_view> names;
+  for (const Flag& flag : kFlags) {
+    for (const std::string_view spelling : split(flag.spellings)) {
+      if (flag.support == Works && spelling.size() > 1) names.push_back(spelling);
+    }
+  }
+  const std::optional<std::string_view> meant = closest_name(name, names);
+  throw InputError("unknown flag " + in_quotes(written) + "; " +
+                   (meant ? "did you mean --" + std::string(*meant) + "?" : "see `muster --help`"));
+}
+
+}  // namespace muster::launcher

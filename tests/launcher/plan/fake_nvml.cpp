@@ -1,0 +1,100 @@
+// A stand-in for libnvidia-ml.so.1, with the functions that Muster calls. Variables describe its host:
+//
+//   FAKE_NVML_GPUS    how many GPUs there are; unset, there is no driver
+//   FAKE_NVML_NEAR    if set to n, GPU i is near the CPUs i*n to i*n + n-1
+//   FAKE_NVML_MIG     the index of a GPU that is in MIG mode, with instances in the places 0 and 2
+//   FAKE_NVML_HIDDEN  the index of a GPU that a cgroup hides
+//   FAKE_NVML_FAULT   `hang` or `crash`
+//
+// GPU i has the UUID GPU-abcd000i-fake, and its instance j MIG-abcd000i-000j.
+
+#include <unistd.h>
+
+#include <climits>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <string_view>
+#include <thread>
+
+namespace {
+
+enum Status { Success = 0, InvalidArgument = 2, NoPermission = 4, NotFound = 6, DriverNotLoaded = 9 };
+
+struct Device {
+  int gpu;
+  /// -1 for the whole GPU.
+  int instance;
+};
+
+int setting(const char* name) {
+  const char* value = std::getenv(name);
+  return value ? static_cast<int>(std::strtol(value, nullptr, 10)) : -1;
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-identifier-naming, misc-use-internal-linkage): these are NVML's own symbols.
+extern "C" {
+
+Status nvmlInit_v2() {
+  const char* value = std::getenv("FAKE_NVML_FAULT");
+  const std::string_view fault = value ? value : "";
+  if (fault == "hang") ::sleep(60);
+  if (fault == "crash") std::raise(SIGKILL);
+  if (setting("FAKE_NVML_GPUS") < 0) return DriverNotLoaded;
+  std::thread([] { ::sleep(60); }).detach();
+  return Success;
+}
+
+Status nvmlShutdown() { return Success; }
+
+Status nvmlDeviceGetCount_v2(unsigned* count) {
+  *count = setting("FAKE_NVML_GPUS");
+  return Success;
+}
+
+Status nvmlDeviceGetHandleByIndex_v2(unsigned index, Device** device) {
+  const int gpu = static_cast<int>(index);
+  if (gpu >= setting("FAKE_NVML_GPUS")) return InvalidArgument;
+  if (gpu == setting("FAKE_NVML_HIDDEN")) return NoPermission;
+  *device = new Device{gpu, -1};
+  return Success;
+}
+
+Status nvmlDeviceGetUUID(Device* device, char* uuid, unsigned size) {
+  if (device->instance < 0) {
+    std::snprintf(uuid, size, "GPU-abcd%04d-fake", device->gpu);
+  } else {
+    std::snprintf(uuid, size, "MIG-abcd%04d-%04d", device->gpu, device->instance);
+  }
+  return Success;
+}
+
+Status nvmlDeviceGetCpuAffinity(Device* device, unsigned words, unsigned long* cpus) {
+  constexpr int kBits = sizeof *cpus * CHAR_BIT;
+  const int each = setting("FAKE_NVML_NEAR");
+  for (unsigned word = 0; word < words; ++word) cpus[word] = 0;
+  for (int cpu = device->gpu * each; each > 0 && cpu < (device->gpu + 1) * each; ++cpu) {
+    if (static_cast<unsigned>(cpu / kBits) < words) cpus[cpu / kBits] |= 1UL << cpu % kBits;
+  }
+  return Success;
+}
+
+Status nvmlDeviceGetMigMode(Device* device, unsigned* current, unsigned* pending) {
+  *current = *pending = device->gpu == setting("FAKE_NVML_MIG") ? 1 : 0;
+  return Success;
+}
+
+Status nvmlDeviceGetMaxMigDeviceCount(Device*, unsigned* count) {
+  *count = 7;
+  return Success;
+}
+
+Status nvmlDeviceGetMigDeviceHandleByIndex(Device* device, unsigned index, Device** instance) {
+  if (index != 0 && index != 2) return NotFound;
+  *instance = new Device{device->gpu, static_cast<int>(index)};
+  return Success;
+}
+}
+// NOLINTEND(readability-identifier-naming, misc-use-internal-linkage)
