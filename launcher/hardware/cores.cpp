@@ -32,12 +32,15 @@ class ScopedVariable {
 };
 
 Topology load_topology() {
-  // Plugins load large libraries, `gl` tries X displays, and `x86` moves the process to every CPU in turn.
+  // Plugins load large libraries, and only a variable turns them off.
   const ScopedVariable plugins("HWLOC_PLUGINS_PATH", "");
-  const ScopedVariable components("HWLOC_COMPONENTS", "-gl,-x86");
   hwloc_topology_t handle = nullptr;
   if (hwloc_topology_init(&handle) != 0) throw Error("hwloc cannot start");
   Topology topology(handle, hwloc_topology_destroy);
+  // `gl` tries X displays, and `x86` moves the process to every CPU in turn.
+  for (const char* component : {"gl", "x86"}) {
+    hwloc_topology_set_components(handle, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, component);
+  }
   hwloc_topology_set_all_types_filter(handle, HWLOC_TYPE_FILTER_KEEP_NONE);
   for (const hwloc_obj_type_t type : {HWLOC_OBJ_PACKAGE, HWLOC_OBJ_CORE}) {
     hwloc_topology_set_type_filter(handle, type, HWLOC_TYPE_FILTER_KEEP_ALL);

@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include <array>
-#include <cerrno>
 #include <climits>
 #include <csignal>
 #include <cstdio>
@@ -113,6 +112,13 @@ std::optional<std::string> read_all(int descriptor, std::chrono::milliseconds pa
   }
 }
 
+/// A process that is stuck in the driver may outlast SIGKILL, so even this wait has an end.
+void end_child(pid_t child) {
+  ::kill(child, SIGKILL);
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(10);
+  while (::waitpid(child, nullptr, WNOHANG) == 0 && std::chrono::steady_clock::now() < deadline) ::usleep(50);
+}
+
 }  // namespace
 
 std::optional<std::vector<Device>> query_nvml(std::chrono::milliseconds patience) {
@@ -129,13 +135,8 @@ std::optional<std::vector<Device>> query_nvml(std::chrono::milliseconds patience
   const std::optional<std::string> report = child < 0 ? std::nullopt : read_all(ends[0], patience);
   ::close(ends[0]);
   if (child < 0) throw Error("no processes are left to look for GPUs");
-  if (!report) {
-    // A process that is stuck in the driver may outlast SIGKILL, so it is not waited for.
-    ::kill(child, SIGKILL);
-    throw Error("NVML does not answer; see whether nvidia-smi works");
-  }
-  while (::waitpid(child, nullptr, 0) < 0 && errno == EINTR) {
-  }
+  end_child(child);
+  if (!report) throw Error("NVML does not answer; see whether nvidia-smi works");
   return parse_report(*report);
 }
 

@@ -17,6 +17,11 @@ using Entries = std::vector<HostEntry>;
 using Mapping = Directives::Mapping;
 using Excess = Directives::Excess;
 
+struct Hostfile {
+  Entries lines;
+  std::map<std::string_view, const HostEntry*> first_lines;
+};
+
 /// Finds the hosts that each program may use.
 class HostChooser {
  public:
@@ -49,9 +54,9 @@ class HostChooser {
  private:
   std::optional<int> ranks_of(const Settings& own, std::size_t programs) {
     const int ranks = own.has("np") ? own.last("np")->number(0, cluster::kMaxRanks) : 0;
-    if (ranks == 0 && programs > 1 && rules_.directives.mapping != Mapping::PerObject) {
+    if (ranks == 0 && programs > 1 && !own.has("host") && rules_.directives.mapping != Mapping::PerObject) {
       throw InputError(
-          "with several programs, each needs its own -np; to pass ':' on, put -- before PROGRAM");
+          "with several programs, each needs its own -np or -H; to pass ':' on, put -- before PROGRAM");
     }
     ranks_so_far_ += ranks;
     if (ranks_so_far_ > cluster::kMaxRanks) {
@@ -62,9 +67,13 @@ class HostChooser {
   }
 
   /// Each is read once, as it may be a pipe.
-  const Entries& hostfile(const std::string& path) {
-    if (!hostfiles_.contains(path)) hostfiles_[path] = parse_hostfile(path, surroundings_.read_file(path));
-    return hostfiles_[path];
+  const Hostfile& hostfile(const std::string& path) {
+    Hostfile& file = hostfiles_[path];
+    if (file.lines.empty()) {
+      file.lines = parse_hostfile(path, surroundings_.read_file(path));
+      for (const HostEntry& line : file.lines) file.first_lines.emplace(line.name, &line);
+    }
+    return file;
   }
 
   const Setting* hostfile_of(const Settings& own) const {
@@ -74,30 +83,31 @@ class HostChooser {
     return nullptr;
   }
 
-  /// The hosts of -H, with the user and port that a hostfile has for them.
   Entries flagged_hosts(const Settings& own) {
     Entries entries;
     for (const Setting& setting : own.all) {
       if (setting.name == "host")
         std::ranges::move(parse_host_flag(setting.value), std::back_inserter(entries));
     }
-    const Setting* file = hostfile_of(own);
-    if (entries.empty() || !file) return entries;
-    std::map<std::string_view, const HostEntry*> lines;
-    for (const HostEntry& line : hostfile(file->value)) lines.emplace(line.name, &line);
-    for (HostEntry& entry : entries) {
-      const auto line = lines.find(entry.name);
-      if (line == lines.end()) continue;
-      if (entry.user.empty()) entry.user = line->second->user;
-      entry.port = line->second->port;
-      entry.max_slots = line->second->max_slots;
-    }
+    for (HostEntry& entry : entries) complete(entry, own);
     return entries;
+  }
+
+  /// Adds what the hostfile says of a host that is named elsewhere, but for its slots.
+  void complete(HostEntry& entry, const Settings& own) {
+    const Setting* file = hostfile_of(own);
+    if (!file) return;
+    const auto& lines = hostfile(file->value).first_lines;
+    const auto line = lines.find(entry.name);
+    if (line == lines.end()) return;
+    if (entry.user.empty()) entry.user = line->second->user;
+    entry.port = line->second->port;
+    entry.max_slots = line->second->max_slots;
   }
 
   Entries hosts_of(const Settings& own) {
     if (own.has("host")) return flagged_hosts(own);
-    if (const Setting* file = hostfile_of(own)) return hostfile(file->value);
+    if (const Setting* file = hostfile_of(own)) return hostfile(file->value).lines;
     if (job_.has("host")) return flagged_hosts(job_);
     if (allocation_) {
       Entries entries;
@@ -143,6 +153,7 @@ class HostChooser {
       certain += per_object ? directives.ranks_per_object : slots;
     }
     demand.offers.resize(needed);
+    demand.offers.shrink_to_fit();
   }
 
   std::vector<Pin> read_rankfile(const std::string& path, const Settings& own) {
@@ -153,6 +164,7 @@ class HostChooser {
         throw InputError("the rankfile names +n" + std::to_string(*entry.relative_host) +
                          ", but the job has " + count_of(std::ssize(listed), "host"));
       }
+      complete(entry.host, own);
       const int host = entry.relative_host ? listed[*entry.relative_host].host : table_.add(entry.host);
       if (is_barred(host)) throw InputError("the rankfile names this host, which --nolocal rules out");
       pins.push_back({host, std::move(entry.cores)});
@@ -209,7 +221,7 @@ class HostChooser {
   std::optional<Allocation> allocation_ = read_allocation(surroundings_);
   HostTable table_{surroundings_, allocation_};
   std::map<int, std::optional<int>> allocated_slots_;
-  std::map<std::string, Entries> hostfiles_;
+  std::map<std::string, Hostfile> hostfiles_;
   /// The places of a rankfile or of `--map-by seq` that no program has taken yet.
   std::vector<Pin> sequence_;
   int ranks_so_far_ = 0;

@@ -24,12 +24,30 @@ struct Share {
   /// How many ranks fit in its free slots, and how many below its max_slots.
   int free;
   int room;
+  /// The ranks of earlier programs, less the slots.
+  int load;
   int ranks = 0;
 };
 
 long long total(const std::vector<Share>& shares, int Share::* field) {
   return std::accumulate(shares.begin(), shares.end(), 0LL,
                          [&](long long sum, const Share& share) { return sum + share.*field; });
+}
+
+/// Where Open MPI starts to deal. From the host at which the program before started, it takes the first with
+/// a free slot; failing that the last of the least loaded, but only if the last host has less load than the
+/// first.
+std::ptrdiff_t starting_point(const std::vector<Share>& shares, int previous_host) {
+  const std::ptrdiff_t count = std::ssize(shares);
+  const std::ptrdiff_t first =
+      (std::ranges::find(shares, previous_host, &Share::host) - shares.begin()) % count;
+  std::ptrdiff_t lightest = first;
+  for (std::ptrdiff_t step = 0; step < count; ++step) {
+    const std::ptrdiff_t at = (first + step) % count;
+    if (shares[at].free > 0) return at;
+    if (shares[at].load <= shares[lightest].load) lightest = at;
+  }
+  return shares[(first + count - 1) % count].load < shares[first].load ? lightest : first;
 }
 
 /// Fills the free slots of one host after another, and returns how many ranks are left.
@@ -111,12 +129,12 @@ class Mapper {
       const int slots = slots_of(offer);
       const int room = limits.max_ranks - used;
       const int free = std::clamp(std::max(slots, limits.pooled_slots) - used, 0, std::min(slots, room));
-      shares.push_back({offer.host, free, room});
+      shares.push_back({offer.host, free, room, used - slots});
     }
     return shares;
   }
 
-  void deal(std::vector<Share>& shares, std::optional<int> wanted) const {
+  void deal(std::vector<Share>& shares, std::optional<int> wanted) {
     const long long slots = total(shares, &Share::free);
     if (!wanted && slots == 0) throw InputError("none of the hosts has a slot");
     const int ranks = wanted.value_or(static_cast<int>(std::min(slots, cluster::kMaxRanks + 1LL)));
@@ -129,12 +147,16 @@ class Mapper {
       throw InputError("cannot place " + count_of(ranks, "rank") + ": max_slots allows " +
                        std::to_string(room));
     }
+    if (!may_exceed_slots()) std::erase_if(shares, [](const Share& share) { return share.free == 0; });
+    const std::ptrdiff_t start = starting_point(shares, starting_host_);
+    starting_host_ = shares[start].host;
+    std::ranges::rotate(shares, shares.begin() + start);
     if (directives_.mapping == Mapping::Fill) {
       spread(shares, fill(shares, ranks), &Share::room);
     } else {
-      if (fits) std::erase_if(shares, [](const Share& share) { return share.free == 0; });
       spread(shares, ranks, fits ? &Share::free : &Share::room);
     }
+    std::ranges::rotate(shares, shares.end() - start);
   }
 
   void deal_per_object(std::vector<Share>& shares, std::optional<int> wanted) const {
@@ -192,6 +214,7 @@ class Mapper {
   Placement placement_;
   int program_ = 0;
   int next_rank_ = 0;
+  int starting_host_ = -1;
 };
 
 }  // namespace

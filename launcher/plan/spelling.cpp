@@ -26,11 +26,13 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 std::optional<std::string_view> closest_name(std::string_view written,
                                              std::span<const std::string_view> names) {
   std::optional<std::string_view> closest;
-  std::size_t least = std::min<std::size_t>(written.size() / 2, 2) + 1;
+  // A name that overlaps counts as one slip away. Among equals, the true distance decides.
+  std::pair<std::size_t, std::size_t> least{std::min<std::size_t>(written.size() / 2, 2) + 1, 0};
   for (const std::string_view name : names) {
     const bool overlaps =
         written.size() >= 3 && (name.find(written) != std::string_view::npos || written.starts_with(name));
-    const std::size_t distance = overlaps ? 1 : edit_distance(written, name);
+    const std::size_t edits = edit_distance(written, name);
+    const std::pair<std::size_t, std::size_t> distance{overlaps ? 1 : edits, edits};
     if (distance < least) {
       least = distance;
       closest = name;
