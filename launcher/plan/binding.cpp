@@ -58,7 +58,7 @@ class Binder {
         cores.insert(cores.end(), among->begin() + first, last ? among->begin() + *last + 1 : among->end());
       }
       std::ranges::sort(cores);
-      cores.erase(std::unique(cores.begin(), cores.end()), cores.end());
+      cores.erase(std::ranges::unique(cores).begin(), cores.end());
       if (!cores.empty()) bind(rank, cores);
     }
   }

@@ -150,7 +150,7 @@ void Setting::refuse(const std::string& must) const {
 }
 
 const Setting* Settings::last(std::string_view name) const {
-  const auto found = std::find_if(all.rbegin(), all.rend(), [&](const Setting& s) { return s.name == name; });
+  const auto found = std::ranges::find(all.rbegin(), all.rend(), name, &Setting::name);
   return found == all.rend() ? nullptr : &*found;
 }
 

@@ -7,7 +7,7 @@ find_package(nlohmann_json REQUIRED)
 muster_test(plan_test
   SOURCES binding_test.cpp hostfile_test.cpp hosts_test.cpp mapping_test.cpp plan_test.cpp
   LIBRARIES muster::plan nlohmann_json::nlohmann_json)
-target_compile_definitions(plan_test PRIVATE RECORDED_CASES="${CMAKE_CURRENT_SOURCE_DIR}/placement.jsonl")
+target_compile_definitions(plan_test PRIVATE PROJECT_ROOT="${PROJECT_SOURCE_DIR}")
 
 muster_test(hardware_test SOURCES hardware_test.cpp LIBRARIES muster::hardware ${CMAKE_DL_LIBS})
 target_compile_definitions(hardware_test PRIVATE FAKE_NVML="$<TARGET_SONAME_FILE:fake_nvml>")

@@ -16,6 +16,7 @@
 #include <cstdlib>
 #include <string_view>
 #include <thread>
+#include <utility>
 
 namespace {
 
@@ -76,7 +77,7 @@ Status nvmlDeviceGetCpuAffinity(Device* device, unsigned words, unsigned long* c
   const int each = setting("FAKE_NVML_NEAR");
   for (unsigned word = 0; word < words; ++word) cpus[word] = 0;
   for (int cpu = device->gpu * each; each > 0 && cpu < (device->gpu + 1) * each; ++cpu) {
-    if (static_cast<unsigned>(cpu / kBits) < words) cpus[cpu / kBits] |= 1UL << cpu % kBits;
+    if (std::cmp_less(cpu / kBits, words)) cpus[cpu / kBits] |= 1UL << cpu % kBits;
   }
   return Success;
 }

@@ -16,7 +16,7 @@ using testing::IsEmpty;
 
 // The cases were recorded from Open MPI 4 and 5. A `note` says where Muster differs on purpose.
 TEST(Mapping, AgreesWithTheRecordedCases) {
-  std::ifstream file(RECORDED_CASES);
+  std::ifstream file(PROJECT_ROOT "/tests/launcher/plan/placement.jsonl");
   int count = 0;
   for (std::string line; std::getline(file, line); ++count) {
     const json recorded = json::parse(line);

@@ -1,3 +1,6 @@
+#include <fstream>
+#include <sstream>
+
 #include <gmock/gmock.h>
 #include <rapidcheck/gtest.h>
 
@@ -166,6 +169,16 @@ RC_GTEST_PROP(Plan, AnyFlagsGiveAPlacementOrOneLineOfError, ()) {
     if (!job.programs.empty()) RC_ASSERT(!site.hosts_of(job).empty());
   } catch (const InputError& error) {
     RC_ASSERT(split(error.what(), "\r\n").size() == 1U);
+  }
+}
+
+TEST(Plan, TheManualNamesEverySpellingOfEveryFlag) {
+  std::ostringstream manual;
+  manual << std::ifstream(PROJECT_ROOT "/docs/mpirun.md").rdbuf();
+  for (const Flag& flag : all_flags()) {
+    for (const std::string_view spelling : split(flag.spellings)) {
+      EXPECT_THAT(manual.str(), testing::ContainsRegex("`--?" + std::string(spelling) + "[` ]"));
+    }
   }
 }
 
