@@ -11,6 +11,7 @@
 #include <climits>
 #include <csignal>
 #include <cstdio>
+#include <memory>
 #include <sstream>
 
 #include <muster/error.h>
@@ -29,10 +30,12 @@ using Handle = struct NvmlDevice*;
 
 class Library {
  public:
+  bool is_installed() const { return handle_ != nullptr; }
+
   /// False also if the driver is too old to have the function. The types must be exactly those of nvml.h.
   template <class... Arguments>
   bool call(const char* name, Arguments... arguments) const {
-    void* function = handle_ ? ::dlsym(handle_, name) : nullptr;
+    void* function = ::dlsym(handle_.get(), name);
     return function && reinterpret_cast<int (*)(Arguments...)>(function)(arguments...) == kSuccess;
   }
 
@@ -42,7 +45,7 @@ class Library {
   }
 
  private:
-  void* handle_ = ::dlopen(kLibrary, RTLD_LAZY | RTLD_LOCAL);
+  std::unique_ptr<void, int (*)(void*)> handle_{::dlopen(kLibrary, RTLD_LAZY | RTLD_LOCAL), ::dlclose};
 };
 
 void report_device(const Library& nvml, Handle device, std::ostream& report) {
@@ -68,8 +71,7 @@ void report_device(const Library& nvml, Handle device, std::ostream& report) {
 }
 
 /// What the child tells its parent: lines of a key and a value, the last of them `driver found|missing`.
-std::string report_devices() {
-  const Library nvml;
+std::string report_devices(const Library& nvml) {
   unsigned count = 0;
   if (!nvml.call("nvmlInit_v2") || !nvml.call("nvmlDeviceGetCount_v2", &count)) return "driver missing\n";
   std::ostringstream report;
@@ -122,6 +124,8 @@ void end_child(pid_t child) {
 }  // namespace
 
 std::optional<std::vector<Device>> query_nvml(std::chrono::milliseconds patience) {
+  const Library nvml;
+  if (!nvml.is_installed()) return std::nullopt;
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw Error("no descriptors are left to look for GPUs");
   const pid_t child = ::fork();
@@ -129,7 +133,7 @@ std::optional<std::vector<Device>> query_nvml(std::chrono::milliseconds patience
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     // NVML prints warnings, and stdout may be the agent's link.
     ::dup2(STDERR_FILENO, STDOUT_FILENO);
-    ::_exit(::dprintf(ends[1], "%s", report_devices().c_str()) < 0 ? 1 : 0);
+    ::_exit(::dprintf(ends[1], "%s", report_devices(nvml).c_str()) < 0 ? 1 : 0);
   }
   ::close(ends[1]);
   const std::optional<std::string> report = child < 0 ? std::nullopt : read_all(ends[0], patience);

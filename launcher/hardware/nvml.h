@@ -17,7 +17,7 @@ struct Device {
 };
 
 /// The GPUs that this process may use, in the order of their PCI addresses; nothing if NVML is not installed
-/// or finds no driver. The library starts threads and cannot be unloaded, so a child process asks it, and
+/// or finds no driver. Once started, the library may keep threads, so a child process asks it, and
 /// this one must have a single thread. Throws Error if the child gives no answer in time, as when a driver
 /// hangs.
 std::optional<std::vector<Device>> query_nvml(std::chrono::milliseconds patience = std::chrono::seconds(30));
