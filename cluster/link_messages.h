@@ -7,15 +7,24 @@
 #include <variant>
 #include <vector>
 
+#include "cluster/hardware.h"
 #include "cluster/rank_environment.h"
 
-/// What `muster` and the agent of a host say to each other. Messages arrive in order. One attempt is:
+/// What `muster` and the agent of a host say to each other. Messages arrive in order. A job begins:
+///
+///     muster:  Assign        OpenBeacon (to rank 0's host)         Probe (to the others)
+///     agent:         Ready                           BeaconOpened                    Probed
+///
+/// A job on one host needs no beacon. Then each attempt is:
 ///
 ///     muster:  ReservePort (to rank 0's host)      Start        [Stop] [Kill]
 ///     agent:                       PortReserved        Output... RankEnded...  Idle
 ///
 /// A message with members lists them in `fields`, in the order in which they travel.
 namespace muster::cluster {
+
+/// Raise it with any change to this file. Both ends of a link must have the same.
+inline constexpr int kLinkProtocol = 1;
 
 enum class Stream : std::uint8_t { Stdout, Stderr };
 
@@ -26,7 +35,64 @@ inline constexpr std::size_t kChunkSize = 65'536;
 /// can always read the link at once, however slow its own reader is, and no other message is held up.
 inline constexpr int kOutputWindow = 16;
 
+/// With zeros, any port.
+struct PortRange {
+  std::uint16_t first = 0;
+  std::uint16_t last = 0;
+  static auto fields(auto& self) { return std::tie(self.first, self.last); }
+};
+
+struct Interface {
+  std::string name{};
+  /// IPv4, dotted.
+  std::string address{};
+  static auto fields(auto& self) { return std::tie(self.name, self.address); }
+};
+
+struct Program {
+  std::vector<std::string> command{};
+  std::string directory{};
+  /// These win over all that the agent would set, but for the variables that number the ranks.
+  Variables exports{};
+  static auto fields(auto& self) { return std::tie(self.command, self.directory, self.exports); }
+};
+
+/// Something that keeps a job from starting, and the status with which `muster` should exit for it.
+struct Obstacle {
+  int status = 0;
+  std::string reason{};
+  static auto fields(auto& self) { return std::tie(self.status, self.reason); }
+};
+
 // From `muster` to an agent.
+
+/// An agent's first message: what stays the same through all attempts.
+struct Assign {
+  std::vector<Program> programs{};
+  /// The user's, on the host of `muster`.
+  Variables environment{};
+  /// Whether the agent runs under another login, so that HOME and the like are its own.
+  bool other_user = false;
+  bool merge_stderr = false;
+  PortRange ports{};
+  static auto fields(auto& self) {
+    return std::tie(self.programs, self.environment, self.other_user, self.merge_stderr, self.ports);
+  }
+};
+
+/// Has the agent listen, and answer each caller with `token`, until it is asked to reserve a port.
+struct OpenBeacon {
+  std::string token{};
+  static auto fields(auto& self) { return std::tie(self.token); }
+};
+
+/// Asks at which of these addresses the beacon answers. The better ones come first.
+struct Probe {
+  std::vector<std::string> addresses{};
+  std::uint16_t port = 0;
+  std::string token{};
+  static auto fields(auto& self) { return std::tie(self.addresses, self.port, self.token); }
+};
 
 /// Asks for a port for rank 0 to listen on. The agent holds it until it is asked for the next.
 struct ReservePort {
@@ -34,20 +100,43 @@ struct ReservePort {
   static auto fields(auto& self) { return std::tie(self.attempt); }
 };
 
+struct RankOrder {
+  int rank = 0;
+  int program = 0;
+  /// What it is bound to, if anything.
+  std::vector<int> cpus{};
+  int threads = 1;
+  static auto fields(auto& self) { return std::tie(self.rank, self.program, self.cpus, self.threads); }
+};
+
 /// Starts this host's ranks. The agent must be idle, and sends exactly one Idle in the end.
 struct Start {
-  std::vector<std::string> command{};
-  Variables environment{};
   /// In the order of their local ranks.
-  std::vector<int> ranks{};
-  int world_size = 0;
+  std::vector<RankOrder> ranks{};
+  /// How many ranks each program has, over all hosts.
+  std::vector<int> program_sizes{};
+  /// The host's number and name among those that have ranks, and how many those are.
+  int host = 0;
+  std::string host_name{};
+  int hosts = 1;
   std::string master_address{};
   std::uint16_t master_port = 0;
+  /// The interface that leads to the other hosts, if there are any; and whether hosts share an address on
+  /// another one, which misleads a library that chooses for itself.
+  std::string interface{};
+  bool addresses_clash = false;
   int attempt = 0;
+  int max_restarts = 0;
+  std::string job_id{};
+  /// New for each attempt, and known to its ranks alone.
+  std::string secret{};
   int terminal_columns = 0;
+  /// The rank that gets `muster`'s stdin, or -1.
+  int stdin_rank = 0;
   static auto fields(auto& self) {
-    return std::tie(self.command, self.environment, self.ranks, self.world_size, self.master_address,
-                    self.master_port, self.attempt, self.terminal_columns);
+    return std::tie(self.ranks, self.program_sizes, self.host, self.host_name, self.hosts,
+                    self.master_address, self.master_port, self.interface, self.addresses_clash, self.attempt,
+                    self.max_restarts, self.job_id, self.secret, self.terminal_columns, self.stdin_rank);
   }
 };
 
@@ -66,7 +155,7 @@ struct Stop {
 /// Kills the ranks and all their descendants.
 struct Kill {};
 
-/// The answer to InputWanted: more of rank 0's stdin, or no bytes at its end.
+/// The answer to InputWanted: more of stdin, or no bytes at its end.
 struct Input {
   std::string bytes{};
   static auto fields(auto& self) { return std::tie(self.bytes); }
@@ -78,12 +167,46 @@ struct OutputTaken {
   static auto fields(auto& self) { return std::tie(self.stream); }
 };
 
-using ToAgent = std::variant<ReservePort, Start, Notify, Stop, Kill, Input, OutputTaken>;
+/// The answer to MpiStarted. It grows with the job, so only MPI programs pay for it.
+struct RankMap {
+  std::vector<std::string> hosts{};
+  std::vector<std::vector<int>> ranks{};
+  static auto fields(auto& self) { return std::tie(self.hosts, self.ranks); }
+};
+
+/// From an agent: the ranks of its host among `ranks` (none stands for all) have entered a PMIx fence, and
+/// publish `data`. From `muster`: so have those of all other hosts, and here is the data of all.
+struct Fence {
+  std::vector<int> ranks{};
+  std::string data{};
+  static auto fields(auto& self) { return std::tie(self.ranks, self.data); }
+};
+
+using ToAgent = std::variant<Assign, OpenBeacon, Probe, ReservePort, Start, Notify, Stop, Kill, Input,
+                             OutputTaken, RankMap, Fence>;
 
 // From an agent to `muster`.
 
-/// An agent's first message.
-struct Ready {};
+/// The answer to Assign.
+struct Ready {
+  Hardware hardware{};
+  /// Those that are up, without loopback.
+  std::vector<Interface> interfaces{};
+  /// For each program, what keeps it from running here.
+  std::vector<std::vector<Obstacle>> obstacles{};
+  static auto fields(auto& self) { return std::tie(self.hardware, self.interfaces, self.obstacles); }
+};
+
+struct BeaconOpened {
+  std::uint16_t port = 0;
+  static auto fields(auto& self) { return std::tie(self.port); }
+};
+
+/// For each address of the Probe, this host's own address on the way there; empty if no beacon answered.
+struct Probed {
+  std::vector<std::string> sources{};
+  static auto fields(auto& self) { return std::tie(self.sources); }
+};
 
 struct PortReserved {
   int attempt = 0;
@@ -91,19 +214,18 @@ struct PortReserved {
   static auto fields(auto& self) { return std::tie(self.attempt, self.port); }
 };
 
-/// A ReservePort or Start has failed, and `muster` should exit with `status`.
-struct StartFailed {
-  int status = 0;
-  std::string reason{};
-  static auto fields(auto& self) { return std::tie(self.status, self.reason); }
-};
+/// The agent could not do what it was told, and a restart cannot help.
+struct StartFailed : Obstacle {};
+
+enum class MpiState : std::uint8_t { NotStarted, Started, Finalized };
 
 /// A rank was killed by `signal` or, if that is 0, exited with `code`. Its last output may still follow.
 struct RankEnded {
   int rank = 0;
   int code = 0;
   int signal = 0;
-  static auto fields(auto& self) { return std::tie(self.rank, self.code, self.signal); }
+  MpiState mpi = MpiState::NotStarted;
+  static auto fields(auto& self) { return std::tie(self.rank, self.code, self.signal, self.mpi); }
 };
 
 /// No process of the attempt is left on this host, and all of its output has been sent.
@@ -119,6 +241,23 @@ struct Output {
   static auto fields(auto& self) { return std::tie(self.rank, self.stream, self.bytes); }
 };
 
-using FromAgent = std::variant<Ready, PortReserved, StartFailed, RankEnded, Idle, InputWanted, Output>;
+/// The first rank of this host has called MPI_Init.
+struct MpiStarted {};
+
+/// A rank has called MPI_Abort, and waits to be ended.
+struct MpiAborted {
+  int rank = 0;
+  int code = 0;
+  static auto fields(auto& self) { return std::tie(self.rank, self.code); }
+};
+
+/// The host's PMIx server has died. `how` goes on from "the PMIx server on HOST".
+struct MpiServerLost {
+  std::string how{};
+  static auto fields(auto& self) { return std::tie(self.how); }
+};
+
+using FromAgent = std::variant<Ready, BeaconOpened, Probed, PortReserved, StartFailed, RankEnded, Idle,
+                               InputWanted, Output, MpiStarted, MpiAborted, MpiServerLost, Fence>;
 
 }  // namespace muster::cluster

@@ -1,1 +1,1 @@
-muster_library(os exit_status.cpp file_descriptor.cpp host.cpp pipe.cpp process.cpp signals.cpp subreaper.cpp)
+muster_library(os exit_status.cpp file_descriptor.cpp host.cpp pipe.cpp process.cpp signals.cpp subreaper.cpp tcp.cpp)

@@ -24,6 +24,9 @@ class FileDescriptor {
   [[nodiscard]] int release() { return std::exchange(fd_, -1); }
   void reset(int fd = -1) noexcept;
 
+  /// Another descriptor for what `fd` refers to. It closes on exec. Throws std::system_error.
+  static FileDescriptor copy_of(int fd);
+
  private:
   int fd_ = -1;
 };

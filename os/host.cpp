@@ -1,26 +1,16 @@
 #include "os/host.h"
 
-#include <sched.h>
+#include <ifaddrs.h>
+#include <net/if.h>
 #include <sys/utsname.h>
 
-#include <fstream>
-#include <set>
-#include <vector>
+#include <filesystem>
+#include <memory>
 
 #include "os/file_descriptor.h"
+#include "os/tcp.h"
 
 namespace muster::os {
-namespace {
-
-/// The lowest-numbered hardware thread of the core that `cpu` belongs to.
-int core_of(int cpu) {
-  std::ifstream siblings("/sys/devices/system/cpu/cpu" + std::to_string(cpu) +
-                         "/topology/thread_siblings_list");
-  int first = 0;
-  return siblings >> first ? first : cpu;
-}
-
-}  // namespace
 
 std::string host_name() {
   utsname names{};
@@ -28,17 +18,20 @@ std::string host_name() {
   return names.nodename;
 }
 
-int usable_cores() {
-  constexpr int kMaxCpus = 8192;  // The most that Linux can be built for.
-  std::vector<cpu_set_t> allowed(kMaxCpus / CPU_SETSIZE);
-  const std::size_t bytes = allowed.size() * sizeof(cpu_set_t);
-  if (::sched_getaffinity(0, bytes, allowed.data()) != 0) throw_errno("cannot read the CPU affinity");
-
-  std::set<int> cores;
-  for (int cpu = 0; cpu < kMaxCpus; ++cpu) {
-    if (CPU_ISSET_S(cpu, bytes, allowed.data())) cores.insert(core_of(cpu));
+std::vector<Interface> interfaces() {
+  ifaddrs* first = nullptr;
+  if (::getifaddrs(&first) != 0) throw_errno("cannot list the network interfaces");
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, ::freeifaddrs);
+  std::vector<Interface> found;
+  for (const ifaddrs* entry = first; entry; entry = entry->ifa_next) {
+    const bool usable = (entry->ifa_flags & (IFF_UP | IFF_LOOPBACK)) == IFF_UP;
+    if (usable && entry->ifa_addr && entry->ifa_addr->sa_family == AF_INET) {
+      found.push_back({entry->ifa_name, dotted(*reinterpret_cast<const sockaddr_in*>(entry->ifa_addr))});
+    }
   }
-  return static_cast<int>(cores.size());
+  return found;
 }
+
+std::string own_program() { return std::filesystem::read_symlink("/proc/self/exe"); }
 
 }  // namespace muster::os

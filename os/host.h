@@ -1,12 +1,22 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 namespace muster::os {
 
 std::string host_name();
 
-/// The number of cores that this process may run on. The hardware threads of a core count as one.
-int usable_cores();
+struct Interface {
+  std::string name;
+  /// IPv4, dotted.
+  std::string address;
+};
+
+/// The network interfaces that are up, but for loopback. One with several addresses comes once for each.
+std::vector<Interface> interfaces();
+
+/// The absolute path of this process's program.
+std::string own_program();
 
 }  // namespace muster::os

@@ -1,12 +1,17 @@
 #include "os/process.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
+#include <span>
+#include <sstream>
 
 #include "os/pipe.h"
 #include "os/signals.h"
@@ -25,6 +30,12 @@ std::vector<char*> pointers_to(std::vector<std::string>& strings) {
   return pointers;
 }
 
+std::vector<cpu_set_t> mask_of(const std::vector<int>& cpus) {
+  std::vector<cpu_set_t> mask(cpus.empty() ? 0 : std::ranges::max(cpus) / CPU_SETSIZE + 1);
+  for (const int cpu : cpus) CPU_SET_S(cpu, mask.size() * sizeof(cpu_set_t), mask.data());
+  return mask;
+}
+
 void restore_default_signals() {
   for (int signal = 1; signal < NSIG; ++signal) std::signal(signal, SIG_DFL);
   sigset_t none;
@@ -33,8 +44,8 @@ void restore_default_signals() {
 }
 
 /// Runs between fork and exec, so it must not allocate. If exec fails, errno goes to `error_pipe`.
-[[noreturn]] void become(const ProcessOptions& options, char** argv, char** envp, pid_t parent,
-                         int error_pipe) {
+[[noreturn]] void become(const ProcessOptions& options, char** argv, char** envp,
+                         std::span<const cpu_set_t> cpus, pid_t parent, int error_pipe) {
   options.new_session ? ::setsid() : ::setpgid(0, 0);
   if (options.dies_with_parent) {
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -49,7 +60,10 @@ void restore_default_signals() {
   if (options.descriptor_limit) ::setrlimit(RLIMIT_NOFILE, &*options.descriptor_limit);
   restore_default_signals();
 
-  ::execve(options.path.c_str(), argv, envp);
+  if ((options.directory.empty() || ::chdir(options.directory.c_str()) == 0) &&
+      (cpus.empty() || ::sched_setaffinity(0, cpus.size_bytes(), cpus.data()) == 0)) {
+    ::execve(options.path.c_str(), argv, envp);
+  }
   const int error = errno;
   [[maybe_unused]] const ssize_t written = ::write(kErrorPipe, &error, sizeof error);
   ::_exit(1);
@@ -64,18 +78,45 @@ pid_t start_process(const ProcessOptions& options) {
   for (const auto& [name, value] : options.environment) variables.emplace_back(name + '=').append(value);
   std::vector<char*> argv = pointers_to(arguments);
   std::vector<char*> envp = pointers_to(variables);
+  const std::vector<cpu_set_t> cpus = mask_of(options.cpus);
 
   Pipe errors;
   const pid_t parent = ::getpid();
   const pid_t child = ::fork();
   if (child < 0) throw_errno("cannot make a process");
-  if (child == 0) become(options, argv.data(), envp.data(), parent, errors.write_end.get());
+  if (child == 0) become(options, argv.data(), envp.data(), cpus, parent, errors.write_end.get());
 
   errors.write_end.reset();
   int error = 0;
   if (TEMP_FAILURE_RETRY(::read(errors.read_end.get(), &error, sizeof error)) <= 0) return child;
   ::waitpid(child, nullptr, 0);
   throw ExecError(error, std::generic_category(), "cannot run " + options.path);
+}
+
+std::optional<std::string> find_program(const std::string& name, const std::string& search_path,
+                                        const std::string& directory) {
+  const auto from_directory = [&](const std::string& path) {
+    return path.starts_with('/') ? path : directory + "/" + path;
+  };
+  if (name.find('/') != std::string::npos) {
+    const bool absent = ::access(from_directory(name).c_str(), F_OK) != 0 && errno == ENOENT;
+    return absent ? std::nullopt : std::optional(from_directory(name));
+  }
+  std::istringstream folders(search_path);
+  std::optional<std::string> last_resort;
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    std::string path = from_directory((folder.empty() ? "." : folder) + "/" + name);
+    struct stat file{};
+    if (::stat(path.c_str(), &file) != 0 || !S_ISREG(file.st_mode)) continue;
+    if (::access(path.c_str(), X_OK) == 0) return path;
+    if (!last_resort) last_resort = path;
+  }
+  return last_resort;
+}
+
+std::optional<ExitStatus> ChildProcess::poll() {
+  if (!status_) reap_within({});
+  return status_;
 }
 
 ExitStatus ChildProcess::end(std::chrono::milliseconds patience) {

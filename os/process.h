@@ -28,6 +28,10 @@ struct ProcessOptions {
   /// Whether it gets SIGKILL when the thread that started it ends.
   bool dies_with_parent = false;
   std::optional<rlimit> descriptor_limit{};
+  /// If not empty, where it starts. A relative `path` is taken from there.
+  std::string directory{};
+  /// If not empty, the only CPUs on which it may run.
+  std::vector<int> cpus{};
 };
 
 /// The process was made, but its program could not be loaded.
@@ -40,6 +44,11 @@ class ExecError : public std::system_error {
 /// reap it: see ChildProcess and Subreaper. Throws ExecError, or std::system_error for lack of resources.
 [[nodiscard]] pid_t start_process(const ProcessOptions& options);
 
+/// Looks for `name` as a shell in `directory` would, in the folders of `search_path`. A file that may not be
+/// run is the last resort, so that the error says what is wrong with it.
+std::optional<std::string> find_program(const std::string& name, const std::string& search_path,
+                                        const std::string& directory = ".");
+
 /// Owns a child process. SIGCHLD must be blocked in all threads.
 class ChildProcess {
  public:
@@ -48,6 +57,8 @@ class ChildProcess {
   ChildProcess& operator=(const ChildProcess&) = delete;
   ~ChildProcess() { end({}); }
 
+  /// How the child has ended, if it has. It does not wait.
+  std::optional<ExitStatus> poll();
   /// Gives the child `patience` to end by itself, kills it if it does not, and says how it ended.
   ExitStatus end(std::chrono::milliseconds patience);
 

@@ -81,10 +81,10 @@ std::optional<Subreaper::Ended> Subreaper::reap(pid_t preferred) {
 
 bool Subreaper::has_children() const { return has_child(P_ALL, 0); }
 
-void Subreaper::kill_children() {
+void Subreaper::kill_children(pid_t spared) {
   // Many kernels are built without /proc/self/task/*/children.
   for (const pid_t pid : all_processes()) {
-    if (has_child(P_PID, pid)) ::kill(pid, SIGKILL);
+    if (pid != spared && has_child(P_PID, pid)) ::kill(pid, SIGKILL);
   }
 }
 

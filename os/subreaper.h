@@ -31,8 +31,8 @@ class Subreaper {
   /// Reaps a child that has ended, if there is one: `preferred` before any other.
   std::optional<Ended> reap(pid_t preferred = -1);
   bool has_children() const;
-  /// Sends SIGKILL to every child. Repeat this at each SIGCHLD until none is left.
-  void kill_children();
+  /// Sends SIGKILL to every child but `spared`. Repeat this at each SIGCHLD until none is left.
+  void kill_children(pid_t spared = -1);
 };
 
 /// Whether a live process in one of these process groups has a handler for `signal`.

@@ -22,15 +22,16 @@ void expect_refused(std::string_view bytes, const std::string& cause) {
 }
 
 TEST(LinkCodec, AFrameIsLengthKindAndFields) {
-  EXPECT_EQ(frame_of<FromAgent>(PortReserved{1, 0x1234}), "\x0c\0\0\0\x01\0\0\0\x01\0\0\0\x34\x12\0\0"s);
+  EXPECT_EQ(frame_of<FromAgent>(PortReserved{1, 0x1234}), "\x0c\0\0\0\x03\0\0\0\x01\0\0\0\x34\x12\0\0"s);
 }
 
-RC_GTEST_PROP(LinkCodec, AnyBytesInAStartArriveUnchanged, (const std::string& text, int number)) {
-  const Start sent{{text, "", "\xff\0\n"s}, {{text, "\x80"}}, {number, 0}, 2, text, 65535, number, 80};
+RC_GTEST_PROP(LinkCodec, AnyBytesInACommandArriveUnchanged, (const std::string& text)) {
+  const Assign sent{.programs = {{{text, "", "\xff\0\n"s}, text}}, .environment = {{text, "\x80"}}};
   const std::string frame = frame_of<ToAgent>(sent);
   std::string_view rest = frame;
-  const auto received = std::get<Start>(decode<ToAgent>(rest).value());
-  RC_ASSERT_FALSE(static_cast<bool>(Start::fields(received) != Start::fields(sent)));
+  const auto received = std::get<Assign>(decode<ToAgent>(rest).value());
+  RC_ASSERT(received.programs.at(0).command == sent.programs[0].command);
+  RC_ASSERT(received.environment == sent.environment);
   RC_ASSERT(rest.empty());
 }
 
@@ -50,7 +51,8 @@ RC_GTEST_PROP(LinkCodec, MessagesSurviveAnyCutsOfTheStream, (const std::vector<s
 }
 
 RC_GTEST_PROP(LinkCodec, ADamagedFrameIsRefusedOrReadAsWhatItSays, (char damage)) {
-  std::string frame = frame_of<ToAgent>(Start{{"train", "--fast"}, {{"A", "b"}}, {0, 1}, 2, "host", 1, 0, 0});
+  std::string frame =
+      frame_of<ToAgent>(Assign{{{{"train", "--fast"}, "/", {{"A", "b"}}}}, {}, true, false, {1, 2}});
   frame[*rc::gen::inRange<std::size_t>(0, frame.size())] = damage;
   std::string_view rest = frame;
   try {
@@ -66,7 +68,7 @@ TEST(LinkCodec, TextIsRefusedWithoutWaitingForMore) { expect_refused("Welcome to
 TEST(LinkCodec, NamesWhatIsWrongWithAFrame) {
   expect_refused("\x04\0\0\0\x63\0\0\0"s, "unknown kind 99");
   expect_refused("\x04\0\0\0\x01\0\0\0"s, "longer than its frame");
-  expect_refused("\x05\0\0\0\0\0\0\0x"s, "shorter than its frame");
+  expect_refused("\x05\0\0\0\x06\0\0\0x"s, "shorter than its frame");
   expect_refused(frame_of<FromAgent>(Output{0, Stream{2}, ""}), "out of range");
 }
 
