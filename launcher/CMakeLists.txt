@@ -1,31 +1,38 @@
+find_package(PkgConfig REQUIRED)
 find_path(ASIO_INCLUDE_DIR asio.hpp REQUIRED)
+pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
+pkg_check_modules(PMIX pmix>=4.2)
 
 add_subdirectory(hardware)
 add_subdirectory(plan)
 
 muster_library(launcher
-  agent/agent.cpp
-  agent/output_relay.cpp
-  agent/port_reservation.cpp
-  agent/rank_launcher.cpp
-  agent/rank_processes.cpp
+  surroundings.cpp
+  agent/agent.cpp agent/job_variables.cpp agent/output_relay.cpp agent/rank_launcher.cpp agent/rank_processes.cpp
   agent/worker.cpp
-  console/console.cpp
-  console/last_words.cpp
-  console/line_merger.cpp
+  console/console.cpp console/last_words.cpp console/line_labels.cpp console/line_merger.cpp console/output_files.cpp
   console/standard_input.cpp
-  io/event_loop.cpp
-  io/link.cpp
-  io/outlet.cpp
-  io/side_thread.cpp
-  spawn/local_agent.cpp
-  supervisor/failure.cpp
-  supervisor/job.cpp
-  supervisor/supervisor.cpp)
+  io/event_loop.cpp io/outlet.cpp io/side_thread.cpp
+  network/cipher.cpp network/doorway.cpp network/knock.cpp network/port_reservation.cpp network/route_finder.cpp
+  pmix/service.cpp
+  spawn/call_back.cpp spawn/carrier.cpp spawn/greeting.cpp spawn/shell_spawner.cpp spawn/slurm_spawner.cpp
+  spawn/srun.cpp
+  supervisor/failure.cpp supervisor/job.cpp supervisor/layout.cpp supervisor/supervisor.cpp)
 target_include_directories(muster_launcher SYSTEM PRIVATE "${ASIO_INCLUDE_DIR}")
-target_link_libraries(muster_launcher PUBLIC muster::hardware muster::os muster::plan PRIVATE Threads::Threads)
+set_property(SOURCE spawn/greeting.cpp PROPERTY COMPILE_DEFINITIONS MUSTER_VERSION="${PROJECT_VERSION}")
+target_link_libraries(muster_launcher
+  PUBLIC muster::hardware muster::os muster::plan
+  PRIVATE PkgConfig::SODIUM Threads::Threads ${CMAKE_DL_LIBS})
+
+# Only its headers are needed here: libpmix is opened at run time.
+if(PMIX_FOUND)
+  target_sources(muster_launcher PRIVATE pmix/registration.cpp pmix/server.cpp)
+  target_include_directories(muster_launcher SYSTEM PRIVATE ${PMIX_INCLUDE_DIRS})
+else()
+  message(NOTICE "libpmix 4.2 or later was not found, so `muster` will refuse MPI programs.")
+  target_sources(muster_launcher PRIVATE pmix/no_server.cpp)
+endif()
 
 add_executable(muster main.cpp)
 target_include_directories(muster PRIVATE "${PROJECT_SOURCE_DIR}")
-target_compile_definitions(muster PRIVATE MUSTER_VERSION="${PROJECT_VERSION}")
 target_link_libraries(muster PRIVATE muster::launcher)

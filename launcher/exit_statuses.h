@@ -7,6 +7,8 @@ namespace muster::launcher {
 inline constexpr int kExitHostLost = 69;
 inline constexpr int kExitNoResources = 71;
 inline constexpr int kExitOutputLost = 74;
+/// ETIMEDOUT, as with mpirun.
+inline constexpr int kExitTimedOut = 110;
 inline constexpr int kExitCannotRun = 126;
 inline constexpr int kExitNotFound = 127;
 

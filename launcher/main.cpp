@@ -9,10 +9,14 @@
 
 #include "launcher/agent/agent.h"
 #include "launcher/exit_statuses.h"
-#include "launcher/plan/plan.h"
+#include "launcher/hardware/discover.h"
+#include "launcher/plan/placement.h"
+#include "launcher/pmix/messages.h"
+#include "launcher/pmix/server.h"
+#include "launcher/spawn/greeting.h"
 #include "launcher/supervisor/job.h"
+#include "launcher/surroundings.h"
 #include "os/file_descriptor.h"
-#include "os/host.h"
 
 namespace muster::launcher {
 namespace {
@@ -27,18 +31,25 @@ void occupy_standard_descriptors() {
 int print(const std::string& text) { return os::write_all(STDOUT_FILENO, text) ? 0 : kExitOutputLost; }
 
 int complain(const std::exception& error, int status) {
-  static_cast<void>(os::write_all(STDERR_FILENO, std::string("muster: ") + error.what() + "\n"));
+  const std::string text = error.what();
+  if (!text.empty()) static_cast<void>(os::write_all(STDERR_FILENO, "muster: " + text + "\n"));
   return status;
 }
 
 int run(const std::vector<std::string>& words) {
   occupy_standard_descriptors();
-  if (words.size() == 1 && words.front() == kAgentFlag) return run_agent();
+  if (!words.empty() && words.front() == kAgentFlag) {
+    return run_agent(words.size() > 1 ? std::optional(words[1]) : std::nullopt);
+  }
+  if (!words.empty() && words.front() == pmix::kServerFlag) return pmix::run_server();
 
-  const CommandLine line = parse_command_line(words);
-  if (line.request == CommandLine::Request::Help) return print(help_text());
-  if (line.request == CommandLine::Request::Version) return print("muster " MUSTER_VERSION "\n");
-  return run_job(make_plan(line, {os::host_name(), os::usable_cores(), cluster::process_variables()}));
+  const Plan plan = make_plan(words, own_surroundings());
+  switch (plan.request) {
+    case Plan::Request::Run: return run_job(plan);
+    case Plan::Request::Help: return print(help_text());
+    case Plan::Request::Version: return print(version_text());
+    default: return print(dry_run(plan, discover_hardware(plan.environment)));
+  }
 }
 
 }  // namespace

@@ -1,102 +1,110 @@
 #include "launcher/agent/rank_launcher.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
-#include <optional>
-#include <sstream>
 #include <utility>
 
+#include <muster/error.h>
+
+#include "launcher/agent/job_variables.h"
 #include "launcher/exit_statuses.h"
+#include "launcher/hardware/discover.h"
 #include "launcher/plan/spelling.h"
 #include "os/host.h"
 #include "os/pipe.h"
+#include "os/process.h"
 
 namespace muster::launcher {
 namespace {
 
-/// Looks in PATH and then, as mpirun does, in the working directory. A file that may not be run is the last
-/// resort, so that the error says what is wrong with it.
-std::optional<std::string> find_program(const cluster::Start& start) {
-  const std::string& name = start.command.at(0);
-  if (name.find('/') != std::string::npos) {
-    return ::access(name.c_str(), F_OK) == 0 || errno != ENOENT ? std::optional(name) : std::nullopt;
-  }
+std::string name_of(const cluster::Program& program) { return "program " + in_quotes(program.command.at(0)); }
 
-  const auto variable = start.environment.find("PATH");
-  std::istringstream folders((variable != start.environment.end() ? variable->second : "/usr/bin:/bin") +
-                             ":.");
-  std::optional<std::string> last_resort;
-  for (std::string folder; std::getline(folders, folder, ':');) {
-    std::string path = (folder.empty() ? "." : folder) + "/" + name;
-    struct stat file{};
-    if (::stat(path.c_str(), &file) != 0 || !S_ISREG(file.st_mode)) continue;
-    if (::access(path.c_str(), X_OK) == 0) return path;
-    if (!last_resort) last_resort = path;
-  }
-  return last_resort;
-}
-
-class ProgramNotFound : public std::system_error {
- public:
-  ProgramNotFound() : std::system_error(std::make_error_code(std::errc::no_such_file_or_directory)) {}
-};
-
-os::ProcessOptions shared_options(const cluster::Start& start, rlimit descriptor_limit) {
-  const std::optional<std::string> path = find_program(start);
-  if (!path) throw ProgramNotFound();
-  cluster::Variables environment = start.environment;
-  const int threads = std::max(1, os::usable_cores() / static_cast<int>(start.ranks.size()));
-  environment.try_emplace("OMP_NUM_THREADS", std::to_string(threads));
-  return {.path = *path,
-          .arguments = start.command,
-          .environment = std::move(environment),
-          .streams = {},
-          .dies_with_parent = true,
-          .descriptor_limit = descriptor_limit};
+cluster::Obstacle cannot_run(const cluster::Program& program, int error) {
+  return {kExitCannotRun,
+          name_of(program) + " cannot be run: " +
+              (error == ENOENT ? "its interpreter was not found" : std::generic_category().message(error))};
 }
 
 }  // namespace
 
-RankLauncher::RankLauncher(const cluster::Start& start, rlimit descriptor_limit)
-    : start_(start), options_(shared_options(start, descriptor_limit)) {}
+RankLauncher::RankLauncher(cluster::Assign job, rlimit descriptor_limit)
+    : job_(std::move(job)), descriptor_limit_(descriptor_limit) {
+  const cluster::Variables shared = variables_on_this_host(job_, cluster::process_variables());
+  for (const cluster::Program& program : job_.programs) {
+    variables_.emplace_back(program.exports).insert(shared.begin(), shared.end());
+  }
+  hardware_ = discover_hardware(variables_.at(0));
+}
 
-StartedRank RankLauncher::start(int local_rank) {
-  const int rank = start_.ranks[local_rank];
-  cluster::write_rank_environment({.rank = rank,
-                                   .world_size = start_.world_size,
-                                   .local_rank = local_rank,
-                                   .local_size = static_cast<int>(start_.ranks.size()),
-                                   .master_address = start_.master_address,
-                                   .master_port = start_.master_port,
-                                   .restart_count = start_.attempt,
-                                   .terminal_columns = start_.terminal_columns},
-                                  options_.environment);
+cluster::Ready RankLauncher::survey() const {
+  cluster::Ready ready{.hardware = hardware_};
+  for (const auto& [name, address] : os::interfaces()) ready.interfaces.push_back({name, address});
+  for (int program = 0; program < std::ssize(job_.programs); ++program)
+    ready.obstacles.push_back(obstacles_to(program));
+  return ready;
+}
+
+/// In PATH and then, as mpirun does, in the working directory.
+std::optional<std::string> RankLauncher::path_of(int program) const {
+  const auto folders = variables_[program].find("PATH");
+  return os::find_program(job_.programs[program].command.at(0),
+                          (folders != variables_[program].end() ? folders->second : "/usr/bin:/bin") + ":.",
+                          job_.programs[program].directory);
+}
+
+std::vector<cluster::Obstacle> RankLauncher::obstacles_to(int program) const {
+  const cluster::Program& wanted = job_.programs[program];
+  std::vector<cluster::Obstacle> obstacles;
+  if (const std::optional<std::string> path = path_of(program); !path) {
+    obstacles.push_back({kExitNotFound, name_of(wanted) + " was not found"});
+  } else if (::access(path->c_str(), X_OK) != 0) {
+    obstacles.push_back(cannot_run(wanted, errno));
+  }
+  if (::access((wanted.directory + "/.").c_str(), X_OK) != 0) {
+    const std::string cause = std::generic_category().message(errno);
+    obstacles.push_back({kExitBadInput, "the working directory " + in_quotes(wanted.directory) +
+                                            " cannot be entered: " + cause + "; choose another with --wdir"});
+  }
+  return obstacles;
+}
+
+StartedRank RankLauncher::start(const cluster::Start& start, int local_rank,
+                                const pmix::Service& pmix) const {
+  const cluster::RankOrder& order = start.ranks.at(local_rank);
+  const cluster::Program& program = job_.programs.at(order.program);
+  cluster::Variables variables = variables_[order.program];
+  add_attempt_variables(start, static_cast<int>(hardware_.cores.size()), variables);
+  add_rank_variables(start, program, local_rank, variables);
+  pmix.describe(order.rank, variables);
+
   os::Pipe in;
   os::Pipe out;
   os::Pipe err;
-  if (rank != 0) {
+  if (order.rank != start.stdin_rank) {
     in.write_end.reset();
     in.read_end.reset(::open("/dev/null", O_RDONLY | O_CLOEXEC));
     if (!in.read_end) os::throw_errno("cannot open /dev/null");
   }
-  options_.streams = {in.read_end.get(), out.write_end.get(), err.write_end.get()};
-  return {os::start_process(options_), std::move(in.write_end), std::move(out.read_end),
-          std::move(err.read_end)};
+  if (job_.merge_stderr) err.read_end.reset();
+  const pid_t pid = os::start_process(
+      {.path = path_of(order.program).value_or(""),
+       .arguments = program.command,
+       .environment = std::move(variables),
+       .streams = {in.read_end.get(), out.write_end.get(), (job_.merge_stderr ? out : err).write_end.get()},
+       .dies_with_parent = true,
+       .descriptor_limit = descriptor_limit_,
+       .directory = program.directory,
+       .cpus = order.cpus});
+  return {pid, std::move(in.write_end), std::move(out.read_end), std::move(err.read_end)};
 }
 
-cluster::StartFailed explain_start_failure(const std::system_error& error, const cluster::Start& start) {
-  const std::string program = in_quotes(start.command.at(0));
-  if (dynamic_cast<const ProgramNotFound*>(&error))
-    return {kExitNotFound, "program " + program + " was not found"};
+cluster::Obstacle RankLauncher::explain(const std::system_error& error, int program) const {
   if (dynamic_cast<const os::ExecError*>(&error)) {
-    const bool lacks_interpreter = error.code() == std::errc::no_such_file_or_directory;
-    return {kExitCannotRun,
-            "program " + program + " cannot be run: " +
-                (lacks_interpreter ? "its interpreter was not found" : error.code().message())};
+    const std::vector<cluster::Obstacle> obstacles =
+        obstacles_to(program);  // it may have gone since the survey
+    return obstacles.empty() ? cannot_run(job_.programs[program], error.code().value()) : obstacles.front();
   }
   std::string reason = error.what();
   if (error.code() == std::errc::too_many_files_open) reason += "; use fewer ranks or raise `ulimit -Hn`";

@@ -3,15 +3,18 @@
 #include <sys/resource.h>
 #include <sys/types.h>
 
+#include <optional>
+#include <string>
 #include <system_error>
+#include <vector>
 
 #include "cluster/link_messages.h"
+#include "launcher/pmix/service.h"
 #include "os/file_descriptor.h"
-#include "os/process.h"
 
 namespace muster::launcher {
 
-/// A new child process, and the agent's ends of its pipes. Only rank 0 has `in`.
+/// A new child process, and the agent's ends of its pipes. `in` and `err` may be empty.
 struct StartedRank {
   pid_t pid;
   os::FileDescriptor in;
@@ -19,20 +22,32 @@ struct StartedRank {
   os::FileDescriptor err;
 };
 
-/// Turns a Start message into processes. It throws std::system_error if it cannot.
+/// Knows how the job's programs are run on this host, and runs them.
 class RankLauncher {
  public:
-  /// `start` must outlive this object.
-  RankLauncher(const cluster::Start& start, rlimit descriptor_limit);
+  /// `descriptor_limit` is what the ranks get. Throws Error if the hardware cannot be read.
+  RankLauncher(cluster::Assign job, rlimit descriptor_limit);
 
-  StartedRank start(int local_rank);
+  const cluster::Assign& job() const { return job_; }
+
+  /// What this host has, and what it lacks for each program.
+  cluster::Ready survey() const;
+
+  /// Throws std::system_error.
+  StartedRank start(const cluster::Start& start, int local_rank, const pmix::Service& pmix) const;
+
+  /// What to tell the user about an error of start().
+  cluster::Obstacle explain(const std::system_error& error, int program) const;
 
  private:
-  const cluster::Start& start_;
-  os::ProcessOptions options_;
-};
+  std::optional<std::string> path_of(int program) const;
+  std::vector<cluster::Obstacle> obstacles_to(int program) const;
 
-/// What to tell the user about an error that came up while starting ranks.
-cluster::StartFailed explain_start_failure(const std::system_error& error, const cluster::Start& start);
+  cluster::Assign job_;
+  rlimit descriptor_limit_;
+  /// For each program, with its exports.
+  std::vector<cluster::Variables> variables_;
+  cluster::Hardware hardware_;
+};
 
 }  // namespace muster::launcher

@@ -24,10 +24,10 @@ void RankProcesses::kill() {
   notify(SIGKILL);
 }
 
-bool RankProcesses::sweep() {
+bool RankProcesses::sweep(pid_t spared) {
   if (!descendants_.has_children()) return true;
   killing_ = killing_ || has_stopped();
-  if (killing_) descendants_.kill_children();
+  if (killing_) descendants_.kill_children(spared);
   return false;
 }
 

@@ -27,8 +27,10 @@ class RankProcesses {
   void kill();
 
   /// Kills what is due to be killed, and returns whether all is gone. Call it after stop() and kill(), and
-  /// whenever children have been reaped.
-  [[nodiscard]] bool sweep();
+  /// whenever children have been reaped. The child `spared` is only waited for.
+  [[nodiscard]] bool sweep(pid_t spared);
+  /// Whether no rank has work left, though what they started may be alive.
+  bool are_done() const { return running_.empty() && (stop_signal_ == 0 || killing_); }
 
  private:
   bool has_stopped() const;

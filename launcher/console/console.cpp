@@ -9,6 +9,8 @@
 #include <system_error>
 #include <utility>
 
+#include "launcher/console/line_labels.h"
+
 namespace muster::launcher {
 namespace {
 
@@ -42,20 +44,31 @@ int terminal_columns(int fd) {
   return size.ws_col > 0 ? size.ws_col : kWhenUnknown;
 }
 
-Console::Console(EventLoop& loop, Callback on_closed) : on_closed_(std::move(on_closed)) {
-  if (!is_same_file(STDOUT_FILENO, STDERR_FILENO)) sinks_.emplace_back(loop, STDOUT_FILENO);
-  sinks_.emplace_back(loop, STDERR_FILENO);
+Console::Console(EventLoop& loop, const StreamOptions& options, Callback on_closed)
+    : on_closed_(std::move(on_closed)), copy_to_console_(options.folder.empty() || options.copy_to_console) {
+  if (!options.folder.empty()) files_.emplace(options.folder);
+  if (!is_same_file(STDOUT_FILENO, STDERR_FILENO))
+    sinks_.emplace_back(loop, STDOUT_FILENO, label_for(options));
+  sinks_.emplace_back(loop, STDERR_FILENO, label_for(options));
+}
+
+void Console::expect(int ranks) {
+  if (files_) files_->create(ranks);
 }
 
 void Console::show(const cluster::Output& output, Callback on_taken) {
-  const bool is_stderr = output.stream == cluster::Stream::Stderr;
-  if (is_stderr) last_words_.record(output.rank, output.bytes);
-  Sink& sink = is_stderr ? sinks_.back() : sinks_.front();
-  write(sink, sink.merger.add({output.rank, output.stream}, output.bytes), std::move(on_taken));
+  if (output.stream == cluster::Stream::Stderr)
+    last_words_.record(output.rank, output.bytes, copy_to_console_);
+  Sink& sink = sink_of(output.stream);
+  if (files_) submit(sink, [files = *files_, output] { return files.append(output); }, {});
+  write(sink, copy_to_console_ ? sink.merger.add({output.rank, output.stream}, output.bytes) : "",
+        std::move(on_taken));
 }
 
-void Console::say(const std::string& text) {
-  write(sinks_.back(), sinks_.back().merger.interject("muster: " + text + "\n"));
+void Console::say(const std::string& text) { print(cluster::Stream::Stderr, "muster: " + text + "\n"); }
+
+void Console::print(cluster::Stream stream, const std::string& lines) {
+  write(sink_of(stream), sink_of(stream).merger.interject(lines));
 }
 
 void Console::report(const std::string& text, std::optional<int> rank) {
@@ -79,15 +92,19 @@ void Console::finish_lines() {
 }
 
 void Console::write(Sink& sink, std::string text, Callback on_written) {
+  submit(
+      sink, [fd = sink.fd, text = std::move(text)] { return write_fully(fd, text); }, std::move(on_written));
+}
+
+void Console::submit(Sink& sink, Write write, Callback on_written) {
   ++pending_writes_;
-  sink.writer.submit(
-      [this, fd = sink.fd, text = std::move(text), on_written = std::move(on_written)]() -> Callback {
-        return [this, error = write_fully(fd, text), on_written] {
-          if (error != 0) on_write_error(error);
-          if (on_written) on_written();
-          if (--pending_writes_ == 0 && on_flushed_) std::exchange(on_flushed_, nullptr)(whole_);
-        };
-      });
+  sink.writer.submit([this, write = std::move(write), on_written = std::move(on_written)]() -> Callback {
+    return [this, error = write(), on_written] {
+      if (error != 0) on_write_error(error);
+      if (on_written) on_written();
+      if (--pending_writes_ == 0 && on_flushed_) std::exchange(on_flushed_, nullptr)(whole_);
+    };
+  });
 }
 
 void Console::on_write_error(int error) {

@@ -8,7 +8,9 @@
 #include "cluster/link_messages.h"
 #include "launcher/console/last_words.h"
 #include "launcher/console/line_merger.h"
+#include "launcher/console/output_files.h"
 #include "launcher/io/side_thread.h"
+#include "launcher/plan/plan.h"
 
 namespace muster::launcher {
 
@@ -19,12 +21,16 @@ int terminal_columns(int fd);
 class Console {
  public:
   /// `on_closed` is called when a write finds that the reader has gone. SIGPIPE must be blocked.
-  Console(EventLoop& loop, Callback on_closed);
+  Console(EventLoop& loop, const StreamOptions& options, Callback on_closed);
 
+  /// Creates the ranks' files, if the output goes to any. Throws InputError.
+  void expect(int ranks);
   /// Calls `on_taken` once the output has been written, or has joined an unfinished line.
   void show(const cluster::Output& output, Callback on_taken);
   /// Writes a message of `muster`'s own on a fresh line of stderr.
   void say(const std::string& text);
+  /// Writes whole lines to stdout or stderr, as they are.
+  void print(cluster::Stream stream, const std::string& lines);
   /// Ends the output of an attempt, and says why it failed, with the last words of `rank` if they are buried.
   void report(const std::string& text, std::optional<int> rank);
   /// Ends all output. Once it is written, tells `on_flushed` whether every write has succeeded.
@@ -32,18 +38,28 @@ class Console {
 
  private:
   struct Sink {
-    Sink(EventLoop& loop, int fd) : fd(fd), merger(terminal_columns(fd)), writer(loop) {}
+    Sink(EventLoop& loop, int fd, LineMerger::Label label)
+        : fd(fd), merger(terminal_columns(fd), std::move(label)), writer(loop) {}
 
     int fd;
     LineMerger merger;
     SideThread writer;
   };
 
+  /// Returns errno or 0.
+  using Write = std::function<int()>;
+
+  Sink& sink_of(cluster::Stream stream) {
+    return stream == cluster::Stream::Stderr ? sinks_.back() : sinks_.front();
+  }
   void write(Sink& sink, std::string text, Callback on_written = {});
+  void submit(Sink& sink, Write write, Callback on_written);
   void finish_lines();
   void on_write_error(int error);
 
   Callback on_closed_;
+  std::optional<OutputFiles> files_;
+  bool copy_to_console_;
   /// Stdout is the first and stderr the last. If they are one file they are one sink, so that they do not
   /// mix.
   std::deque<Sink> sinks_;

@@ -8,6 +8,7 @@ namespace {
 
 constexpr std::size_t kTailSize = 2048;
 constexpr std::size_t kLinesRepeated = 3;
+constexpr int kNobody = -1;
 
 std::string_view tail_of(std::string_view text) {
   return text.substr(text.size() - std::min(text.size(), kTailSize));
@@ -15,11 +16,11 @@ std::string_view tail_of(std::string_view text) {
 
 }  // namespace
 
-void LastWords::record(int rank, std::string_view bytes) {
+void LastWords::record(int rank, std::string_view bytes, bool shown) {
   std::string& tail = tails_[rank];
   tail += tail_of(bytes);
   tail.erase(0, tail.size() - tail_of(tail).size());
-  if (bytes.find('\n') != std::string_view::npos) last_speaker_ = rank;
+  if (bytes.find('\n') != std::string_view::npos) last_speaker_ = shown ? rank : kNobody;
 }
 
 std::vector<std::string> LastWords::buried(int rank) const {

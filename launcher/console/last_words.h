@@ -12,7 +12,7 @@ namespace muster::launcher {
 /// lines that tell why.
 class LastWords {
  public:
-  void record(int rank, std::string_view bytes);
+  void record(int rank, std::string_view bytes, bool shown = true);
 
   /// The last few lines of `rank`, or none if the user has just seen them.
   std::vector<std::string> buried(int rank) const;

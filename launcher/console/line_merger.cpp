@@ -52,7 +52,7 @@ std::string LineMerger::release(Source source, std::size_t settled) {
 
   std::string text;
   if (owner_ != source) text = make_way(is_bar_frame(line.held));
-  text.append(line.held, line.previewed, visible - line.previewed);
+  text += labelled(source, std::string_view(line.held).substr(line.previewed, visible - line.previewed));
   bar_on_screen_ = columns_ > 0 && is_bar_frame(line.held);
   mid_line_ = line.held[visible - 1] != '\n';
   owner_ = mid_line_ ? std::optional(source) : std::nullopt;
@@ -61,7 +61,23 @@ std::string LineMerger::release(Source source, std::size_t settled) {
   return text;
 }
 
+std::string LineMerger::labelled(Source source, std::string_view text) {
+  if (!label_) return std::string(text);
+  const std::string label = label_(source);
+  std::string result;
+  for (const char byte : text) {
+    const bool moves_only = byte == '\r' || (byte == '\n' && after_return_);
+    if (needs_label_ && !moves_only) result += label;
+    result += byte;
+    after_return_ = byte == '\r';
+    needs_label_ = byte == '\r' || byte == '\n';
+  }
+  return result;
+}
+
 std::string LineMerger::make_way(bool for_a_bar) {
+  needs_label_ = true;
+  after_return_ = false;
   if (!std::exchange(mid_line_, false)) return {};
   if (!owner_) return "\n";
   Line& line = lines_.at(*std::exchange(owner_, std::nullopt));

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <tuple>
+#include <utility>
 
 #include "cluster/link_messages.h"
 
@@ -22,7 +24,7 @@ inline constexpr std::size_t kLongestHeldLine = std::size_t{1} << 20;
 /// - On a terminal any other is *previewed*, so that prompts appear. It is erased if another source needs the
 ///   stream, and written again when it goes on.
 ///
-/// The bytes of a lone source come out unchanged.
+/// Without labels, the bytes of a lone source come out unchanged.
 class LineMerger {
  public:
   struct Source {
@@ -34,8 +36,11 @@ class LineMerger {
     }
   };
 
+  /// What goes before each line of a source, and before each frame of its progress bar.
+  using Label = std::function<std::string(Source)>;
+
   /// `columns` is the terminal's width, or 0 if the stream does not go to one.
-  explicit LineMerger(int columns) : columns_(columns) {}
+  explicit LineMerger(int columns, Label label = {}) : columns_(columns), label_(std::move(label)) {}
 
   [[nodiscard]] std::string add(Source source, std::string_view bytes);
   /// Adds whole lines that belong to no source.
@@ -54,12 +59,17 @@ class LineMerger {
 
   /// Lets out the first `settled` bytes of what the source holds, and on a terminal previews the rest.
   std::string release(Source source, std::size_t settled);
+  std::string labelled(Source source, std::string_view text);
   /// Brings the stream to the start of an empty line.
   std::string make_way(bool for_a_bar);
 
   std::size_t columns_;
+  Label label_;
   std::map<Source, Line> lines_;
   bool mid_line_ = false;
+  /// Whether the stream is where a label belongs, and whether a '\r' has brought it there.
+  bool needs_label_ = true;
+  bool after_return_ = false;
   bool bar_on_screen_ = false;
   /// Whose line the stream is in the middle of, unless that source has ended.
   std::optional<Source> owner_;

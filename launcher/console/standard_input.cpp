@@ -56,7 +56,7 @@ void StandardInput::rewind() {
   if (replayable_) {
     position_ = 0;
   } else if (!is_terminal_) {
-    on_warning_("stdin is too long to be repeated; the new rank 0 gets only the rest of it");
+    on_warning_("stdin is too long to be repeated; the new attempt gets only the rest of it");
   }
 }
 

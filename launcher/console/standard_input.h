@@ -10,7 +10,7 @@ namespace muster::launcher {
 
 inline constexpr std::size_t kLongestReplayedInput = std::size_t{16} << 20;
 
-/// `muster`'s stdin, read no faster than rank 0 asks for it. SIGTTIN must be blocked.
+/// `muster`'s stdin, read no faster than a rank asks for it. SIGTTIN must be blocked.
 class StandardInput {
  public:
   using Handler = std::function<void(std::string)>;
@@ -20,8 +20,8 @@ class StandardInput {
   /// Calls `on_bytes`, at once or later, with the next chunk. At the end of the input that is empty.
   void read(Handler on_bytes);
 
-  /// Cancels read(), and goes back to the start for a new rank 0. What was typed is not repeated, nor is more
-  /// than kLongestReplayedInput: the input then goes on from where it was.
+  /// Cancels read(), and goes back to the start for a new attempt. What was typed is not repeated, nor is
+  /// more than kLongestReplayedInput: the input then goes on from where it was.
   void rewind();
 
  private:

@@ -53,6 +53,8 @@ Watch::Watch(EventLoop& loop, os::FileDescriptor fd)
 
 int Watch::fd() const { return state_->native_handle(); }
 
+os::FileDescriptor Watch::release() { return os::FileDescriptor(std::exchange(state_, nullptr)->release()); }
+
 void Watch::when_readable(Callback callback) {
   state_->async_wait(Descriptor::wait_read, while_alive(state_, std::move(callback)));
 }

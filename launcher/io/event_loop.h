@@ -39,6 +39,8 @@ class Watch {
   Watch& operator=(const Watch&) = delete;
 
   int fd() const;
+  /// Hands the descriptor back. No callback follows.
+  os::FileDescriptor release();
   void when_readable(Callback callback);
   void when_writable(Callback callback);
 

@@ -28,9 +28,11 @@ auto parse_variable(const cluster::Variables& environment, const std::string& na
 
 Allocation read_slurm(const cluster::Variables& environment) {
   const auto is_set = [&](std::string_view name) { return !value_of(environment, name).empty(); };
-  Allocation allocation{.system = "Slurm",
-                        .gpus_first = !is_set("SLURM_NTASKS") && !is_set("SLURM_NTASKS_PER_NODE"),
-                        .own_node = value_of(environment, "SLURMD_NODENAME")};
+  // In `srun muster ...`, the one task is `muster` itself.
+  const bool counts_ranks = (is_set("SLURM_NTASKS") || is_set("SLURM_NTASKS_PER_NODE")) &&
+                            value_of(environment, "SLURM_STEP_NUM_TASKS") != "1";
+  Allocation allocation{
+      .system = "Slurm", .gpus_first = !counts_ranks, .own_node = value_of(environment, "SLURMD_NODENAME")};
   parse_variable(environment, "SLURM_JOB_NODELIST", [&](std::string_view list) {
     for (const std::string& name : cluster::expand_host_list(list))
       allocation.hosts.push_back(parse_host(name));

@@ -209,10 +209,6 @@ class HostChooser {
       if (demand.offers.empty() && rules_.pins.empty()) throw InputError("none of the hosts has a slot");
       for (Offer& offer : demand.offers) keep(offer.host);
     }
-    // Here `muster` already runs within the job's limits, so it needs no step.
-    if (allocation_ && plan.hosts.size() == 1 && plan.hosts[0].name == allocation_->own_node) {
-      plan.hosts[0].route = Host::Route::Local;
-    }
   }
 
   const Settings& job_;

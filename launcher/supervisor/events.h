@@ -6,13 +6,20 @@
 #include <optional>
 #include <string>
 #include <variant>
+#include <vector>
 
 #include "cluster/link_messages.h"
 
-/// What the Supervisor is told, and what it answers. A host is its index in the Placement.
+/// What the Supervisor is told, and what it answers. A host is its index in the Plan.
 namespace muster::launcher {
 
 using Time = std::chrono::steady_clock::time_point;
+
+/// A host that has no agent. `how` goes on from "the agent on HOST".
+struct Absence {
+  std::size_t host;
+  std::string how;
+};
 
 namespace event {
 
@@ -23,10 +30,21 @@ struct Heard {
   cluster::FromAgent message;
 };
 
-/// The host has no agent, and no process of the job. `how` goes on from "the agent on HOST".
-struct AgentLost {
-  std::size_t host;
-  std::string how;
+/// No process of the job is left on the host either.
+struct AgentLost : Absence {};
+
+/// The answer to action::Prepare, if the job can start.
+struct Prepared {
+  /// For each host.
+  std::vector<int> rank_counts;
+  /// The host of rank 0.
+  std::size_t master;
+};
+
+/// The answer if it cannot: all that is wrong, in lines for the user.
+struct Refused {
+  std::vector<std::string> lines;
+  int status;
 };
 
 struct Signalled {
@@ -46,16 +64,21 @@ struct TimePassed {};
 
 }  // namespace event
 
-using Event = std::variant<event::Launched, event::Heard, event::AgentLost, event::Signalled,
-                           event::OutputClosed, event::OutputFlushed, event::TimePassed>;
+using Event = std::variant<event::Launched, event::Heard, event::AgentLost, event::Prepared, event::Refused,
+                           event::Signalled, event::OutputClosed, event::OutputFlushed, event::TimePassed>;
 
 namespace action {
 
-struct SpawnAgent {
-  std::size_t host;
+struct SpawnAgents {
+  std::vector<std::size_t> hosts;
 };
 
-/// Send cluster::Start. The rest of that message is in the Plan.
+/// Every host has answered or is `absent`. Place the ranks, check their hosts, and find the network.
+struct Prepare {
+  std::vector<Absence> absent;
+};
+
+/// Send cluster::Start. The rest of that message is in the Layout.
 struct StartRanks {
   std::size_t host;
   int attempt;
@@ -87,7 +110,7 @@ struct Exit {
 
 }  // namespace action
 
-using Action = std::variant<action::SpawnAgent, action::StartRanks, action::Send, action::Say, action::Report,
-                            action::FlushOutput, action::Exit>;
+using Action = std::variant<action::SpawnAgents, action::Prepare, action::StartRanks, action::Send,
+                            action::Say, action::Report, action::FlushOutput, action::Exit>;
 
 }  // namespace muster::launcher

@@ -19,9 +19,12 @@ Failure::Kind kind_of(os::ExitStatus status) {
 }  // namespace
 
 Failure Failure::of_rank(int rank, const std::string& host, os::ExitStatus status) {
-  std::string description = "rank " + std::to_string(rank) + " on " + host + " " + status.describe();
-  if (status.code == kExitBadInput) description += " (bad input)";
-  return {kind_of(status), description, status.shell_status(), rank};
+  const std::string how = status.describe() + (status.code == kExitBadInput ? " (bad input)" : "");
+  return of_rank(kind_of(status), rank, host, how, status.shell_status());
+}
+
+Failure Failure::of_rank(Kind kind, int rank, const std::string& host, const std::string& how, int status) {
+  return {kind, "rank " + std::to_string(rank) + " on " + host + " " + how, status, rank};
 }
 
 Failure Failure::of_agent(Kind kind, const std::string& host, const std::string& how) {

@@ -10,6 +10,8 @@ namespace muster::launcher {
 /// Something that ends an attempt.
 struct Failure {
   enum class Kind {
+    /// A rank called MPI_Abort, which Open MPI also does by itself when it loses a peer.
+    Abort,
     /// A rank gave up. That may be no more than its answer to another rank's failure.
     Suspect,
     /// No other rank can have caused it.
@@ -19,13 +21,13 @@ struct Failure {
   };
 
   static Failure of_rank(int rank, const std::string& host, os::ExitStatus status);
+  /// `how` goes on from "rank N on HOST".
+  static Failure of_rank(Kind kind, int rank, const std::string& host, const std::string& how, int status);
   /// `how` goes on from "the agent on HOST".
   static Failure of_agent(Kind kind, const std::string& host, const std::string& how);
 
   /// Whether this is more likely the first cause than a failure that was heard of earlier.
-  bool explains(const Failure& earlier) const {
-    return earlier.kind == Kind::Suspect && kind != Kind::Suspect;
-  }
+  bool explains(const Failure& earlier) const { return earlier.kind < Kind::Crash && kind > earlier.kind; }
 
   Kind kind;
   /// Who, where and how.

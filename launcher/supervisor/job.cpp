@@ -3,23 +3,28 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <utility>
 #include <vector>
 
+#include <muster/error.h>
+
 #include "launcher/console/console.h"
 #include "launcher/console/standard_input.h"
-#include "launcher/io/link.h"
-#include "launcher/spawn/local_agent.h"
+#include "launcher/network/cipher.h"
+#include "launcher/pmix/fence_collector.h"
+#include "launcher/spawn/spawner.h"
+#include "launcher/supervisor/layout.h"
 #include "launcher/supervisor/supervisor.h"
+#include "os/process.h"
 #include "os/signals.h"
 
 namespace muster::launcher {
 namespace {
 
-/// How long an agent gets to end after its link is closed.
-constexpr std::chrono::seconds kAgentPatience{3};
+constexpr std::size_t kTokenBytes = 16;
 
 os::FileDescriptor take_over_signals() {
   // A read or write that would raise one of the last three now fails with an error.
@@ -30,24 +35,24 @@ os::FileDescriptor take_over_signals() {
   return os::open_signal_queue(handled);
 }
 
-/// The keeper passes on its worker's death by a signal as a shell would.
-std::string describe_agent_end(os::ExitStatus status) {
-  return (status.code > 128 ? os::ExitStatus{.signal = status.code - 128} : status).describe();
+bool uses_slurm(const Plan& plan) { return plan.hosts.front().route == Host::Route::Slurm; }
+
+Supervisor supervisor_for(const Plan& plan) {
+  std::vector<std::string> names;
+  names.reserve(plan.hosts.size());
+  for (const Host& host : plan.hosts) names.push_back(host.name);
+  Policy policy = plan.policy;
+  if (uses_slurm(plan)) policy.concurrent_starts = std::numeric_limits<int>::max();  // one srun for all
+  return {std::move(names), policy};
 }
 
 /// Turns what happens into events for the Supervisor, and carries out its actions. It decides nothing.
 class Job {
  public:
-  explicit Job(const Plan& plan) : plan_(plan), agents_(plan.placement.hosts.size()) {}
-
-  ~Job() {
-    for (Agent& agent : agents_) agent.link.reset();
-    for (Agent& agent : agents_) {
-      if (agent.process) agent.process->end(kAgentPatience);
-    }
-  }
+  explicit Job(const Plan& plan) : plan_(plan), links_(plan.hosts.size()) {}
 
   int run() {
+    for (const std::string& text : plan_.notices) notice(text);
     watch_signals();
     handle(event::Launched{});
     loop_.run();
@@ -55,11 +60,49 @@ class Job {
   }
 
  private:
-  struct Agent {
-    std::unique_ptr<os::ChildProcess> process;
-    /// Shared only so that a late answer can tell that this link has gone, even if the host has a new one.
-    std::shared_ptr<LinkToAgent> link;
-  };
+  std::unique_ptr<Spawner> make_spawner() {
+    Spawner::Handlers handlers{
+        .on_connected = [this](std::size_t host, ByteStream stream) { connect(host, std::move(stream)); },
+        .on_failed = [this](std::size_t host,
+                            const std::string& how) { handle(event::AgentLost{{host, how}}); }};
+    const auto make = uses_slurm(plan_) ? make_slurm_spawner : make_shell_spawner;
+    return make({loop_, plan_, descriptor_limit_, std::move(handlers)});
+  }
+
+  void connect(std::size_t host, ByteStream stream) {
+    const auto on_message = [this, host](const cluster::FromAgent& message) {
+      std::visit([&](const auto& content) { hear(host, content); }, message);
+    };
+    const auto on_close = [this, host](const std::optional<std::string>& fault) {
+      links_[host].reset();
+      handle(event::AgentLost{{host, spawner_->explain_end(host, fault)}});
+    };
+    links_[host] =
+        std::make_shared<LinkToAgent>(loop_, std::move(stream), LinkToAgent::Handlers{on_message, on_close});
+    send(host, layout_.assignment(host));
+  }
+
+  void send(std::size_t host, const cluster::ToAgent& message) {
+    if (links_[host]) links_[host]->send(message);
+  }
+
+  /// For an answer that comes later: by then the link may have gone, and the host may have a new one.
+  auto reply_to(std::size_t host) {
+    return [link = std::weak_ptr(links_[host])](const cluster::ToAgent& reply) {
+      if (const auto open = link.lock()) open->send(reply);
+    };
+  }
+
+  void notice(const std::string& text) {
+    if (!plan_.streams.quiet) console_.say(text);
+  }
+
+  void watch_signals() {
+    signals_.when_readable([this] {
+      while (const auto signal = os::take_signal(signals_.fd())) handle(event::Signalled{signal->number});
+      watch_signals();
+    });
+  }
 
   void handle(const Event& event) {
     for (const Action& action : supervisor_.handle(event, std::chrono::steady_clock::now())) {
@@ -72,56 +115,73 @@ class Job {
     }
   }
 
-  void watch_signals() {
-    signals_.when_readable([this] {
-      while (const auto signal = os::take_signal(signals_.fd())) handle(event::Signalled{signal->number});
-      watch_signals();
-    });
+  void hear(std::size_t host, const auto& message) { handle(event::Heard{host, message}); }
+
+  void hear(std::size_t host, const cluster::Ready& ready) {
+    layout_.on(host, ready);
+    handle(event::Heard{host, ready});
   }
 
-  void on_message(std::size_t host, const cluster::FromAgent& message) {
-    const auto answer = [link = std::weak_ptr(agents_[host].link)](const cluster::ToAgent& reply) {
-      if (const auto open = link.lock()) open->send(reply);
-    };
-    if (const auto* output = std::get_if<cluster::Output>(&message)) {
-      console_.show(*output, [answer, stream = output->stream] { answer(cluster::OutputTaken{stream}); });
-    } else if (std::holds_alternative<cluster::InputWanted>(message)) {
-      input_.read([answer](std::string bytes) { answer(cluster::Input{std::move(bytes)}); });
-    } else {
-      handle(event::Heard{host, message});
+  void hear(std::size_t, const cluster::BeaconOpened& beacon) { advance(layout_.on(beacon)); }
+  void hear(std::size_t host, const cluster::Probed& probed) { advance(layout_.on(host, probed)); }
+
+  void hear(std::size_t host, const cluster::Output& output) {
+    console_.show(output,
+                  [reply = reply_to(host), stream = output.stream] { reply(cluster::OutputTaken{stream}); });
+  }
+
+  void hear(std::size_t host, const cluster::InputWanted&) {
+    input_.read([reply = reply_to(host)](std::string bytes) { reply(cluster::Input{std::move(bytes)}); });
+  }
+
+  void hear(std::size_t host, const cluster::MpiStarted& started) {
+    send(host, layout_.rank_map());
+    handle(event::Heard{host, started});
+  }
+
+  void hear(std::size_t host, const cluster::Fence& part) {
+    if (!fences_) fences_.emplace(layout_.host_of_rank());
+    if (const auto passed = fences_->enter(host, part)) {
+      for (const std::size_t member : passed->hosts) send(member, passed->fence);
     }
   }
 
-  void on_close(std::size_t host, const std::optional<std::string>& fault) {
-    Agent agent = std::exchange(agents_[host], {});
-    agent.link.reset();
-    const os::ExitStatus status = agent.process->end(kAgentPatience);
-    handle(event::AgentLost{host, fault ? "broke its link: " + *fault : describe_agent_end(status)});
+  void advance(const Layout::Progress& progress) {
+    for (const action::Send& message : progress.sends) perform(message);
+    if (!progress.outcome) return;
+    const bool prepared = std::holds_alternative<event::Prepared>(*progress.outcome);
+    try {
+      if (prepared) announce();
+      loop_.post([this, outcome = *progress.outcome] { handle(outcome); });
+    } catch (const InputError& error) {
+      loop_.post([this, refused = event::Refused{{error.what()}, kExitBadInput}] { handle(refused); });
+    }
   }
 
-  void perform(const action::SpawnAgent& spawn) {
-    const std::size_t host = spawn.host;
-    SpawnedAgent spawned = spawn_local_agent();
-    LinkToAgent::Handlers handlers{
-        .on_message = [this, host](const auto& message) { on_message(host, message); },
-        .on_close = [this, host](const auto& fault) { on_close(host, fault); }};
-    agents_[host].process = std::move(spawned.process);
-    agents_[host].link = std::make_shared<LinkToAgent>(loop_, std::move(spawned.stream), std::move(handlers));
+  void announce() {
+    const Placement& placement = layout_.placement();
+    console_.expect(static_cast<int>(layout_.host_of_rank().size()));
+    for (const std::string& text : placement.notices) notice(text);
+    if (plan_.display_map) console_.print(cluster::Stream::Stdout, describe_map(plan_, placement));
+    if (plan_.report_bindings) console_.print(cluster::Stream::Stderr, describe_bindings(plan_, placement));
   }
+
+  void perform(const action::SpawnAgents& spawn) { spawner_->spawn(spawn.hosts); }
+  void perform(const action::Prepare& prepare) { advance(layout_.prepare(prepare.absent)); }
 
   void perform(const action::StartRanks& start) {
-    if (start.host == 0 && start.attempt > 0) input_.rewind();
-    agents_[start.host].link->send(cluster::Start{.command = plan_.command,
-                                                  .environment = plan_.environment,
-                                                  .ranks = plan_.placement.hosts[start.host].ranks,
-                                                  .world_size = world_size_,
-                                                  .master_address = plan_.placement.master_address,
-                                                  .master_port = start.master_port,
-                                                  .attempt = start.attempt,
-                                                  .terminal_columns = terminal_columns(STDERR_FILENO)});
+    if (std::exchange(attempt_, start.attempt) != start.attempt) {
+      if (!secret_.empty()) input_.rewind();
+      secret_ = random_token(kTokenBytes);
+      fences_.reset();
+    }
+    cluster::Start order = layout_.start(start);
+    order.secret = secret_;
+    order.terminal_columns = terminal_columns(STDERR_FILENO);
+    send(start.host, order);
   }
 
-  void perform(const action::Send& send) { agents_[send.host].link->send(send.message); }
+  void perform(const action::Send& message) { send(message.host, message.message); }
   void perform(const action::Say& say) { console_.say(say.text); }
   void perform(const action::Report& report) { console_.report(report.text, report.rank); }
 
@@ -135,15 +195,22 @@ class Job {
   }
 
   const Plan& plan_;
-  const int world_size_ = plan_.placement.world_size();
-  Supervisor supervisor_{plan_.placement, plan_.policy};
+  /// The user's. `muster` itself needs three descriptors for each host.
+  rlimit descriptor_limit_ = os::raise_descriptor_limit();
+  Supervisor supervisor_ = supervisor_for(plan_);
+  Layout layout_{plan_, random_token(kTokenBytes)};
   EventLoop loop_;
   Timer timer_{loop_};
   /// Comes before the members that start threads, which inherit the signal mask.
   Watch signals_{loop_, take_over_signals()};
-  Console console_{loop_, [this] { handle(event::OutputClosed{}); }};
+  Console console_{loop_, plan_.streams, [this] { handle(event::OutputClosed{}); }};
   StandardInput input_{loop_, [this](const std::string& warning) { console_.say(warning); }};
-  std::vector<Agent> agents_;
+  /// Comes before the links: closing those is what ends the agents that it waits for.
+  std::unique_ptr<Spawner> spawner_ = make_spawner();
+  std::vector<std::shared_ptr<LinkToAgent>> links_;
+  int attempt_ = -1;
+  std::string secret_;
+  std::optional<pmix::FenceCollector> fences_;
   int status_ = 0;
 };
 

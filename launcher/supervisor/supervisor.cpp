@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <csignal>
-#include <sstream>
+#include <numeric>
 #include <utility>
 
 #include "launcher/exit_statuses.h"
+#include "launcher/words.h"
 
 namespace muster::launcher {
 namespace {
@@ -15,16 +16,15 @@ constexpr std::chrono::milliseconds kLongestBackOff{30'000};
 /// After an attempt that lasted this long, the next restart is again at once.
 constexpr std::chrono::minutes kHealthyRun{10};
 
-std::string in_seconds(std::chrono::duration<double> time) {
-  std::ostringstream text;
-  text << time.count() << " s";
-  return text.str();
-}
-
 }  // namespace
 
-Supervisor::Supervisor(const Placement& placement, Policy policy)
-    : placement_(placement), policy_(policy), agents_(placement.hosts.size(), Agent::Absent) {}
+Supervisor::Supervisor(std::vector<std::string> host_names, Policy policy)
+    : host_names_(std::move(host_names)), policy_(policy), agents_(host_names_.size(), Agent::Absent) {}
+
+std::optional<Time> Supervisor::deadline() const {
+  if (!time_limit_ || interruption_ || phase_ >= Phase::Flushing) return deadline_;
+  return std::min(*time_limit_, deadline_.value_or(Time::max()));
+}
 
 std::vector<Action> Supervisor::handle(const Event& event, Time now) {
   now_ = now;
@@ -32,7 +32,10 @@ std::vector<Action> Supervisor::handle(const Event& event, Time now) {
   return std::exchange(actions_, {});
 }
 
-void Supervisor::on(event::Launched) { begin_attempt(); }
+void Supervisor::on(event::Launched) {
+  if (policy_.timeout) time_limit_ = now_ + *policy_.timeout;
+  begin_attempt();
+}
 
 void Supervisor::on(const event::Heard& heard) {
   if (phase_ == Phase::Flushing) return;
@@ -40,12 +43,32 @@ void Supervisor::on(const event::Heard& heard) {
 }
 
 void Supervisor::on(const event::AgentLost& lost) {
-  if (phase_ == Phase::Flushing) return;
-  const bool was_busy = agents_[lost.host] == Agent::Busy;
+  const Agent was = agents_[lost.host];
+  if (phase_ == Phase::Flushing || was == Agent::Unneeded || was == Agent::Absent || was == Agent::Silent)
+    return;
   set_agent(lost.host, Agent::Absent);
-  if (was_busy || phase_ == Phase::Connecting || phase_ == Phase::Reserving) {
-    fail(Failure::of_agent(Failure::Kind::Crash, name_of(lost.host), lost.how));
+  if (phase_ == Phase::Connecting) {
+    absent_.push_back(lost);
+    go_on_connecting();
+  } else if (was == Agent::Busy || phase_ == Phase::Preparing || phase_ == Phase::Reserving) {
+    fail(Failure::of_agent(layout_ ? Failure::Kind::Crash : Failure::Kind::Fatal, name_of(lost.host),
+                           lost.how));
   }
+}
+
+void Supervisor::on(const event::Prepared& prepared) {
+  if (phase_ != Phase::Preparing) return;
+  layout_ = prepared;
+  for (std::size_t host = 0; host < agents_.size(); ++host) {
+    if (prepared.rank_counts[host] == 0) set_agent(host, Agent::Unneeded);
+  }
+  reserve_port();
+}
+
+void Supervisor::on(const event::Refused& refused) {
+  if (phase_ != Phase::Preparing) return;
+  for (const std::string& line : refused.lines) actions_.emplace_back(action::Report{line, std::nullopt});
+  finish(refused.status);
 }
 
 void Supervisor::on(event::Signalled signalled) {
@@ -65,14 +88,19 @@ void Supervisor::on(event::OutputFlushed flushed) {
 }
 
 void Supervisor::on(event::TimePassed) {
-  if (!deadline_ || now_ < *deadline_) return;
+  if (!deadline() || now_ < *deadline()) return;
+  if (!deadline_ || now_ < *deadline_) {
+    const std::string reason = "the job has reached its time limit of " + in_seconds(*policy_.timeout);
+    return interrupt(reason, SIGTERM, kExitTimedOut);
+  }
+  const std::string in_time = "within " + in_seconds(kAnswerTime);
   switch (phase_) {
-    case Phase::Connecting:
-    case Phase::Reserving: {
-      const std::string& host = phase_ == Phase::Connecting ? first_host_in(Agent::Connecting) : name_of(0);
+    case Phase::Connecting: return give_up_connecting();
+    case Phase::Preparing:
+      return fail({Failure::Kind::Fatal, "the hosts did not find each other " + in_time, kExitHostLost});
+    case Phase::Reserving:
       return fail(
-          Failure::of_agent(Failure::Kind::Fatal, host, "did not answer within " + in_seconds(kAnswerTime)));
-    }
+          Failure::of_agent(Failure::Kind::Fatal, name_of(layout_->master), "did not answer " + in_time));
     case Phase::Settling: return stop_ranks(SIGTERM, kTerminateTime);
     case Phase::Stopping: return kill_ranks();
     case Phase::Killing: return give_up_on_hosts();
@@ -83,19 +111,22 @@ void Supervisor::on(event::TimePassed) {
   }
 }
 
-void Supervisor::on(std::size_t host, cluster::Ready) {
-  if (agents_[host] != Agent::Connecting) return;
+void Supervisor::on(std::size_t host, const cluster::Ready&) {
+  if (phase_ != Phase::Connecting || agents_[host] != Agent::Connecting) return;
   set_agent(host, Agent::Idle);
-  reserve_port_if_connected();
+  go_on_connecting();
 }
 
 void Supervisor::on(std::size_t, const cluster::PortReserved& reserved) {
   if (phase_ != Phase::Reserving || reserved.attempt != attempt_) return;
   for (std::size_t host = 0; host < agents_.size(); ++host) {
+    if (agents_[host] == Agent::Unneeded) continue;
     set_agent(host, Agent::Busy);
     actions_.emplace_back(action::StartRanks{host, attempt_, reserved.port});
   }
-  running_ranks_ = placement_.world_size();
+  running_ranks_ = std::reduce(layout_->rank_counts.begin(), layout_->rank_counts.end());
+  uses_mpi_ = false;
+  deserter_.reset();
   enter(Phase::Running);
 }
 
@@ -110,11 +141,37 @@ void Supervisor::on(std::size_t host, const cluster::RankEnded& ended) {
   const os::ExitStatus status{ended.code, ended.signal};
   const bool as_told =
       phase_ == Phase::Killing || (interruption_ && status.shell_status() == 128 + interruption_->signal);
-  if (!status.success() && !as_told) {
-    fail(Failure::of_rank(ended.rank, name_of(host), status));
-  } else if (running_ranks_ == 0 && phase_ == Phase::Running) {
+  if (!status.success() && !as_told) return fail(Failure::of_rank(ended.rank, name_of(host), status));
+  // The other ranks of an MPI job would wait for this one for ever.
+  if (status.success() && ended.mpi != cluster::MpiState::Finalized && undisturbed()) {
+    const bool joined = ended.mpi == cluster::MpiState::Started;
+    deserter_ = Failure::of_rank(
+        Failure::Kind::Suspect, ended.rank, name_of(host),
+        joined ? "exited without MPI_Finalize" : "exited without the MPI_Init that others called", 1);
+    if (uses_mpi_ || joined) return fail(*deserter_);
+  }
+  if (running_ranks_ == 0 && phase_ == Phase::Running) {
     enter(Phase::Settling, kSettleTime);  // For whatever the ranks have left running.
   }
+}
+
+void Supervisor::on(std::size_t host, cluster::MpiStarted) {
+  if (agents_[host] != Agent::Busy) return;
+  uses_mpi_ = true;
+  if (deserter_ && phase_ == Phase::Running) fail(*deserter_);
+}
+
+void Supervisor::on(std::size_t host, const cluster::MpiAborted& aborted) {
+  if (agents_[host] != Agent::Busy) return;
+  const int status = aborted.code & 0xff;
+  fail(Failure::of_rank(Failure::Kind::Abort, aborted.rank, name_of(host),
+                        "called MPI_Abort with the code " + std::to_string(aborted.code),
+                        status != 0 ? status : 1));
+}
+
+void Supervisor::on(std::size_t host, const cluster::MpiServerLost& lost) {
+  if (agents_[host] != Agent::Busy) return;
+  fail({Failure::Kind::Crash, "the PMIx server on " + name_of(host) + " " + lost.how, kExitHostLost});
 }
 
 void Supervisor::on(std::size_t host, cluster::Idle) {
@@ -127,28 +184,57 @@ void Supervisor::begin_attempt() {
   attempt_start_ = now_;
   for (std::size_t host = 0; host < agents_.size(); ++host) {
     if (agents_[host] != Agent::Absent) continue;
-    set_agent(host, Agent::Connecting);
-    actions_.emplace_back(action::SpawnAgent{host});
+    set_agent(host, Agent::Queued);
+    queued_.push_back(host);
   }
-  enter(Phase::Connecting, kAnswerTime);
-  reserve_port_if_connected();
+  go_on_connecting();
 }
 
-void Supervisor::reserve_port_if_connected() {
-  if (phase_ != Phase::Connecting || connecting_agents_ > 0) return;
-  tell(0, cluster::ReservePort{attempt_});
+// It waits for all agents, even if one has failed, so that the user hears of all that is wrong at once.
+void Supervisor::go_on_connecting() {
+  action::SpawnAgents spawn;
+  for (; !queued_.empty() && connecting_agents_ < policy_.concurrent_starts; queued_.pop_front()) {
+    set_agent(spawn.hosts.emplace_back(queued_.front()), Agent::Connecting);
+  }
+  if (!spawn.hosts.empty()) actions_.emplace_back(std::move(spawn));
+  enter(Phase::Connecting, kAnswerTime);
+  if (connecting_agents_ > 0) return;
+
+  const std::vector<Absence> absent = std::exchange(absent_, {});
+  if (!layout_) {
+    actions_.emplace_back(action::Prepare{absent});
+    enter(Phase::Preparing, kAnswerTime);
+  } else if (!absent.empty()) {
+    const bool silent = std::ranges::count(agents_, Agent::Silent) > 0;
+    fail(Failure::of_agent(silent ? Failure::Kind::Fatal : Failure::Kind::Crash, name_of(absent.front().host),
+                           absent.front().how));
+  } else {
+    reserve_port();
+  }
+}
+
+void Supervisor::give_up_connecting() {
+  for (std::size_t host = 0; host < agents_.size(); ++host) {
+    if (agents_[host] != Agent::Connecting) continue;
+    set_agent(host, Agent::Silent);
+    absent_.push_back({host, "did not answer within " + in_seconds(kAnswerTime)});
+  }
+  go_on_connecting();
+}
+
+void Supervisor::reserve_port() {
+  tell(layout_->master, cluster::ReservePort{attempt_});
   enter(Phase::Reserving, kAnswerTime);
 }
 
 void Supervisor::fail(Failure failure) {
   // Once ranks have been signalled, how they end says nothing about the first cause.
-  const bool undisturbed = phase_ == Phase::Running || phase_ == Phase::Settling;
   const bool crashed = failure.kind == Failure::Kind::Crash;
-  if (!first_cause_ || (undisturbed && failure.explains(*first_cause_))) first_cause_ = std::move(failure);
+  if (!first_cause_ || (undisturbed() && failure.explains(*first_cause_))) first_cause_ = std::move(failure);
 
   if (busy_agents_ == 0) {
     end_attempt();
-  } else if (undisturbed && crashed) {
+  } else if (undisturbed() && crashed) {
     stop_ranks(SIGTERM, kTerminateTime);
   } else if (phase_ == Phase::Running) {
     enter(Phase::Settling, kSettleTime);
@@ -156,14 +242,13 @@ void Supervisor::fail(Failure failure) {
 }
 
 void Supervisor::interrupt(const std::string& reason, int signal, int status) {
-  const bool undisturbed = phase_ == Phase::Running || phase_ == Phase::Settling;
-  interruption_ = {signal, status, undisturbed ? now_ + policy_.grace : now_};
+  interruption_ = {signal, status, undisturbed() ? now_ + policy_.grace : now_};
   const std::string how =
-      undisturbed ? "the ranks have " + in_seconds(policy_.grace) + " to end" : "stopping";
-  const char* hint = undisturbed && signal == SIGINT ? " (Ctrl-C again ends them at once)" : "";
+      undisturbed() ? "the ranks have " + in_seconds(policy_.grace) + " to end" : "stopping";
+  const char* hint = undisturbed() && signal == SIGINT ? " (Ctrl-C again ends them at once)" : "";
   actions_.emplace_back(action::Say{reason + "; " + how + hint});
 
-  if (undisturbed) {
+  if (undisturbed()) {
     stop_ranks(signal, policy_.grace);
   } else if (phase_ == Phase::Killing || phase_ == Phase::Flushing) {
     if (phase_ == Phase::Flushing && status_ == 0) status_ = status;

@@ -1,0 +1,74 @@
+#include "launcher/spawn/carrier.h"
+
+#include <algorithm>
+#include <sstream>
+#include <utility>
+
+#include <muster/error.h>
+
+#include "launcher/plan/spelling.h"
+#include "launcher/words.h"
+#include "os/host.h"
+#include "os/pipe.h"
+
+namespace muster::launcher {
+namespace {
+
+constexpr std::size_t kErrorsKept = 2048;
+constexpr std::size_t kLinesShown = 2;
+
+}  // namespace
+
+Carrier::Carrier(const Spawner::Setting& setting, const std::vector<std::string>& command,
+                 const cluster::Variables& environment) {
+  const auto search_path = setting.plan.environment.find("PATH");
+  const std::optional<std::string> path = os::find_program(
+      command.front(), search_path != setting.plan.environment.end() ? search_path->second : "/usr/bin:/bin");
+  if (!path) throw Error("cannot be started: " + in_quotes(command.front()) + " was not found");
+
+  os::Pipe in;
+  os::Pipe out;
+  os::Pipe errors;
+  error_reader_.emplace(setting.loop, std::move(errors.read_end), [this](std::string_view bytes) {
+    errors_ += bytes;
+    errors_.erase(0, errors_.size() - std::min(errors_.size(), kErrorsKept));
+  });
+  try {
+    process_.emplace(
+        os::start_process({.path = *path,
+                           .arguments = command,
+                           .environment = environment,
+                           .streams = {in.read_end.get(), out.write_end.get(), errors.write_end.get()},
+                           .new_session = true,
+                           .descriptor_limit = setting.descriptor_limit}));
+  } catch (const os::ExecError& error) {
+    throw Error(std::string("cannot be started: ") + error.what());
+  }
+  streams_ = {std::move(out.read_end), std::move(in.write_end)};
+}
+
+ByteStream Carrier::take_streams() { return std::move(streams_); }
+
+os::ExitStatus Carrier::end(std::chrono::steady_clock::time_point deadline) {
+  return process_->end(
+      std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now()));
+}
+
+std::string Carrier::last_words() {
+  error_reader_->read();
+  std::vector<std::string> lines;
+  std::istringstream text(errors_);
+  for (std::string line; std::getline(text, line);) {
+    std::erase_if(line, [](unsigned char byte) { return byte < ' '; });
+    if (!line.empty()) lines.push_back(line);
+    if (lines.size() > kLinesShown) lines.erase(lines.begin());
+  }
+  return lines.empty() ? "" : ": " + joined(lines, " / ");
+}
+
+std::vector<std::string> agent_paths(const Plan& plan) {
+  if (plan.spawn.prefix.empty()) return {os::own_program()};
+  return {plan.spawn.prefix + "/bin/muster", os::own_program()};
+}
+
+}  // namespace muster::launcher

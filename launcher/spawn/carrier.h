@@ -1,0 +1,46 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "launcher/io/inlet.h"
+#include "launcher/spawn/spawner.h"
+#include "os/process.h"
+
+namespace muster::launcher {
+
+/// How long a carrier gets to end after the links that it serves are closed.
+inline constexpr std::chrono::seconds kCarrierPatience{3};
+
+/// A child process that carries agents: ssh, srun, or the local agent itself. It gets a session of its own,
+/// so that Ctrl-C cannot cut a link during the grace period. Its stderr is kept for the report of its
+/// failure.
+class Carrier {
+ public:
+  /// `command` is looked for in the user's PATH. Throws Error if it cannot be run, or std::system_error.
+  Carrier(const Spawner::Setting& setting, const std::vector<std::string>& command,
+          const cluster::Variables& environment);
+
+  /// Its stdout and stdin. Call it once.
+  ByteStream take_streams();
+
+  /// Waits until it has ended or `deadline` has come, kills it then, and says how it ended.
+  os::ExitStatus end(std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::now() +
+                                                                      kCarrierPatience);
+
+  /// ": " and the last lines of its stderr, or nothing if it has written none.
+  std::string last_words();
+
+ private:
+  ByteStream streams_;
+  std::string errors_;
+  std::optional<Inlet> error_reader_;
+  std::optional<os::ChildProcess> process_;
+};
+
+/// Where to look for `muster` on other hosts.
+std::vector<std::string> agent_paths(const Plan& plan);
+
+}  // namespace muster::launcher

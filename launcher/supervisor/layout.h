@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "launcher/network/route_finder.h"
+#include "launcher/plan/placement.h"
+#include "launcher/supervisor/events.h"
+
+namespace muster::launcher {
+
+/// Lays a job out over its hosts: from what their agents say, it places the ranks, checks that each can
+/// start, and finds the network between them. Then it writes each host's orders. It makes no system call.
+class Layout {
+ public:
+  /// Messages for agents, and at the end of the preparation the Supervisor's answer.
+  struct Progress {
+    std::vector<action::Send> sends{};
+    std::optional<Event> outcome{};
+  };
+
+  /// `plan` must outlive the layout. `job_id` is 32 hexadecimal digits that no other job has.
+  Layout(const Plan& plan, std::string job_id);
+
+  cluster::Assign assignment(std::size_t host) const;
+
+  void on(std::size_t host, const cluster::Ready& ready);
+  [[nodiscard]] Progress prepare(const std::vector<Absence>& absent);
+  [[nodiscard]] Progress on(const cluster::BeaconOpened& beacon);
+  [[nodiscard]] Progress on(std::size_t host, const cluster::Probed& probed);
+
+  // These are for a job that is prepared.
+  const Placement& placement() const { return placement_; }
+  const std::vector<std::size_t>& host_of_rank() const { return host_of_rank_; }
+  /// All but the secret and the terminal's width.
+  cluster::Start start(const action::StartRanks& start) const;
+  cluster::RankMap rank_map() const;
+
+ private:
+  void place_ranks();
+  event::Prepared prepared() const;
+
+  const Plan& plan_;
+  std::string job_id_;
+  std::map<std::size_t, cluster::Ready> surveys_;
+  Placement placement_;
+  /// The hosts that have ranks, in the order of their first; and the position of each in that list.
+  std::vector<std::size_t> used_;
+  std::map<std::size_t, int> position_;
+  std::vector<std::size_t> host_of_rank_;
+  std::vector<int> program_sizes_;
+  std::optional<RouteFinder> finder_;
+  std::uint16_t beacon_port_ = 0;
+  Routes routes_{.master_address = "127.0.0.1"};
+};
+
+}  // namespace muster::launcher
