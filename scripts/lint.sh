@@ -20,7 +20,7 @@ format() {
   local chosen=()
   install_packages "${lint_packages[@]}"
   install_python "${lint_wheels[@]}"
-  on_sources '*.cpp' '*.h' -- clang-format-22 -i
+  on_sources '*.c' '*.cpp' '*.h' -- clang-format-22 -i
   on_sources '*.py' -- .venv/bin/ruff check --quiet --select I --fix
   on_sources '*.py' -- .venv/bin/ruff format --quiet
 }
@@ -32,12 +32,11 @@ lint() {
     chosen+=("$(realpath --relative-to=. "$file")")
   done
   install_packages "${build_packages[@]}" "${test_packages[@]}" "${lint_packages[@]}"
-  [[ ${LIBTORCH:-} ]] || install_python "$torch_wheel"
-  install_python "${lint_wheels[@]}"
+  install_python "$torch_wheel" "${lint_wheels[@]}"
 
   say "clang-format, shellcheck, ruff, mypy"
-  on_sources '*.cpp' '*.h' -- clang-format-22 --dry-run -Werror
-  on_sources '*.sh' dev .ci/run -- shellcheck --external-sources
+  on_sources '*.c' '*.cpp' '*.h' -- clang-format-22 --dry-run -Werror
+  on_sources '*.sh' '*.sbatch' dev .ci/run -- shellcheck --external-sources
   on_sources '*.py' -- .venv/bin/ruff check --quiet
   on_sources '*.py' -- .venv/bin/ruff format --quiet --check
   on_sources '*.py' ':!tests/' -- .venv/bin/mypy

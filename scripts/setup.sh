@@ -2,11 +2,17 @@
 # What Muster needs, and how it gets installed.
 
 build_packages=(
-  ccache clang-22 cmake g++ ninja-build python3-venv
-  libasio-dev libcxxopts-dev libspdlog-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev
+  ccache clang-22 cmake g++ ninja-build pkgconf python3-venv
+  libasio-dev libcxxopts-dev libhwloc-dev libpmix-dev libsodium-dev libspdlog-dev libxxhash-dev
+  nlohmann-json3-dev zlib1g-dev
 )
 data_packages=(dataset-fashion-mnist)
 test_packages=(libgmock-dev libgtest-dev librapidcheck-dev)
+# For the test cluster, and the programs that run on it.
+cluster_packages=(
+  bubblewrap gdb iproute2 libopenmpi-dev munge nftables openmpi-bin openssh-client openssh-server python3-mpi4py
+  slurm-client slurmctld slurmd tcpdump
+)
 lint_packages=(clang-format-22 clang-tidy-22 git shellcheck)
 
 torch_wheel=torch==2.11.0

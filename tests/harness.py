@@ -1,6 +1,7 @@
 """What the tests of real processes share: where the programs are, and waits that have a deadline."""
 
 import os
+import select
 import subprocess
 import time
 from pathlib import Path
@@ -25,3 +26,8 @@ def wait_until(condition, what, timeout=30):
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
         time.sleep(0.01)
     return value
+
+
+def read_ready(stream):
+    """What an unbuffered pipe holds now, without waiting for more."""
+    return stream.read(1 << 16) if select.select([stream], [], [], 0)[0] else b""

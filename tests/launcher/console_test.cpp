@@ -1,11 +1,13 @@
 #include <algorithm>
 #include <array>
+#include <set>
 #include <sstream>
 
 #include <gmock/gmock.h>
 #include <rapidcheck/gtest.h>
 
 #include "launcher/console/last_words.h"
+#include "launcher/console/line_labels.h"
 #include "launcher/console/line_merger.h"
 
 namespace muster::launcher {
@@ -98,6 +100,29 @@ TEST(LastWords, AreRepeatedOnlyWhenBuried) {
   EXPECT_THAT(words.buried(2), IsEmpty());
   words.record(2, "four\n");
   EXPECT_THAT(words.buried(1), IsEmpty());
+}
+
+RC_GTEST_PROP(LineLabels, EachLineGetsThatOfItsSourceHoweverItIsCut, ()) {
+  LineMerger merger(0, label_for({.tag = StreamOptions::Tag::Hydra}));
+  std::array<std::string_view, 2> left = {"a\n\naa\n", "bb\nb\n"};
+  std::string merged;
+  while (!left[0].empty() || !left[1].empty()) {
+    const int rank = *rc::gen::inRange(0, 2);
+    const std::size_t size = std::min(left[rank].size(), *rc::gen::inRange<std::size_t>(1, 5));
+    merged += merger.add({rank, cluster::Stream::Stdout}, left[rank].substr(0, size));
+    left[rank].remove_prefix(size);
+  }
+  std::multiset<std::string> lines;
+  std::istringstream text(merged);
+  for (std::string line; std::getline(text, line);) lines.insert(line);
+  RC_ASSERT(lines == (std::multiset<std::string>{"[0] a", "[0] ", "[0] aa", "[1] bb", "[1] b"}));
+}
+
+TEST(LineLabels, EachFrameOfABarGetsOneAndAWindowsLineNoSecond) {
+  LineMerger merger(0, label_for({.tag = StreamOptions::Tag::OpenMpi}));
+  const LineMerger::Source source{3, cluster::Stream::Stderr};
+  EXPECT_EQ(merger.add(source, "\r1%"), "\r[1,3]<stderr>:1%");
+  EXPECT_EQ(merger.add(source, "\r2%\r\n"), "\r[1,3]<stderr>:2%\r\n");
 }
 
 }  // namespace

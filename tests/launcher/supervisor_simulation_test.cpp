@@ -22,8 +22,8 @@ class Simulation {
       : random_(seed),
         fault_chance_(faults / hosts),
         max_restarts_(max_restarts),
-        placement_(place(hosts)),
-        supervisor_(placement_, {.max_restarts = max_restarts}),
+        supervisor_(std::vector<std::string>(hosts, "host"),
+                    {.max_restarts = max_restarts, .concurrent_starts = 16}),
         hosts_(hosts) {
     for (const int signal : {SIGINT, SIGINT, SIGTERM, SIGUSR1}) {
       if (chance(faults / 2)) after(up_to(20s), [this, signal] { raise(signal); });
@@ -46,7 +46,7 @@ class Simulation {
         next.mapped()();
       }
     }
-    const bool all_succeeded = successes_ == placement_.world_size() && !interrupted_;
+    const bool all_succeeded = successes_ == world_size() && !interrupted_;
     RC_ASSERT(*status_ != 0 || all_succeeded);
     return *status_;
   }
@@ -63,12 +63,7 @@ class Simulation {
     Time last_arrival;
   };
 
-  static Placement place(int hosts) {
-    Placement placement;
-    for (int host = 0; host < hosts; ++host)
-      placement.hosts.push_back({std::to_string(host), {2 * host, 2 * host + 1}});
-    return placement;
-  }
+  int world_size() const { return 2 * static_cast<int>(hosts_.size()); }
 
   bool chance(double probability) { return std::uniform_real_distribution()(random_) < probability; }
   std::chrono::milliseconds up_to(std::chrono::milliseconds most) {
@@ -116,17 +111,25 @@ class Simulation {
       RC_ASSERT(!status_);
       std::visit([this](const auto& content) { perform(content); }, action);
     }
-    const bool at_work = attempt_ >= 0 && !failed_ && successes_ < placement_.world_size();
+    const bool at_work = attempt_ >= 0 && !failed_ && successes_ < world_size();
     RC_ASSERT(supervisor_.deadline() || status_ || (!interrupted_ && (at_work || flushing_)));
   }
 
-  void perform(const action::SpawnAgent& spawn) {
-    Host& host = hosts_[spawn.host];
-    RC_ASSERT(!host.connected);
-    host.alive = host.connected = true;
-    if (!chance(fault_chance_ / 8)) say(spawn.host, cluster::Ready{});
-    if (chance(fault_chance_))
-      after(up_to(chance(0.5) ? 200ms : 20s), [this, spawn] { kill_agent(spawn.host); });
+  void perform(const action::SpawnAgents& spawn) {
+    for (const std::size_t index : spawn.hosts) {
+      Host& host = hosts_[index];
+      RC_ASSERT(!host.connected);
+      host.alive = host.connected = true;
+      if (!chance(fault_chance_ / 8)) say(index, cluster::Ready{});
+      if (chance(fault_chance_))
+        after(up_to(chance(0.5) ? 200ms : 20s), [this, index] { kill_agent(index); });
+    }
+  }
+
+  void perform(const action::Prepare& prepare) {
+    const Event refusal = event::Refused{{"a host is absent"}, 69};
+    const Event answer = prepare.absent.empty() ? event::Prepared{std::vector(hosts_.size(), 2), 0} : refusal;
+    after(up_to(1s), [this, answer] { handle(answer); });
   }
 
   void perform(const action::StartRanks& start) {
@@ -143,7 +146,7 @@ class Simulation {
     RC_ASSERT(host.connected);
     if (!host.alive) return;
     host.has_processes = true;
-    host.running = placement_.hosts[start.host].ranks;
+    host.running = {2 * static_cast<int>(start.host), 2 * static_cast<int>(start.host) + 1};
     for (const int rank : host.running) {
       const int code = chance(fault_chance_) ? 1 : 0;
       const int signal = chance(fault_chance_) ? SIGSEGV : 0;
@@ -191,13 +194,12 @@ class Simulation {
   void kill_agent(std::size_t index) {
     Host& host = hosts_[index];
     host = {.connected = true, .running = {}, .last_arrival = host.last_arrival};
-    deliver(index, event::AgentLost{index, "died"});
+    deliver(index, event::AgentLost{{index, "died"}});
   }
 
   std::mt19937_64 random_;
   double fault_chance_;
   int max_restarts_;
-  Placement placement_;
   Supervisor supervisor_;
   std::vector<Host> hosts_;
   std::multimap<Time, std::function<void()>> agenda_;

@@ -22,7 +22,16 @@ std::string text_of(const cluster::ToAgent& message) {
 
 struct Describe {
   static std::string to(std::size_t host) { return host == 0 ? "a: " : "b: "; }
-  std::string operator()(const action::SpawnAgent& spawn) const { return to(spawn.host) + "spawn"; }
+  std::string operator()(const action::SpawnAgents& spawn) const {
+    std::string text;
+    for (const std::size_t host : spawn.hosts) text += to(host);
+    return text + "spawn";
+  }
+  std::string operator()(const action::Prepare& prepare) const {
+    std::string text = "prepare";
+    for (const auto& [host, how] : prepare.absent) text += " without " + to(host) + how;
+    return text;
+  }
   std::string operator()(const action::StartRanks& start) const { return to(start.host) + "start"; }
   std::string operator()(const action::Send& send) const { return to(send.host) + text_of(send.message); }
   std::string operator()(const action::Say& say) const { return say.text; }
@@ -31,13 +40,17 @@ struct Describe {
   std::string operator()(action::Exit exit) const { return "exit " + std::to_string(exit.status); }
 };
 
-/// Ranks 0 and 1 are running on the hosts a and b, and may be restarted three times.
-class SupervisorTest : public testing::Test {
+/// A job on the hosts a and b, which may be restarted three times.
+class SupervisorStartTest : public testing::Test {
  protected:
-  void SetUp() override {
-    ASSERT_THAT(handle(event::Launched{}), ElementsAre("a: spawn", "b: spawn"));
+  void launch() {
+    ASSERT_THAT(handle(event::Launched{}), ElementsAre("a: b: spawn"));
     ASSERT_THAT(hear(0, cluster::Ready{}), IsEmpty());
-    ASSERT_THAT(hear(1, cluster::Ready{}), ElementsAre("a: reserve"));
+    ASSERT_THAT(hear(1, cluster::Ready{}), ElementsAre("prepare"));
+  }
+  void start_ranks() {
+    launch();
+    ASSERT_THAT(handle(event::Prepared{{1, 1}, 0}), ElementsAre("a: reserve"));
     ASSERT_THAT(hear(0, cluster::PortReserved{0, 5000}), ElementsAre("a: start", "b: start"));
   }
 
@@ -66,10 +79,57 @@ class SupervisorTest : public testing::Test {
   }
   std::string exit() { return handle(event::OutputFlushed{true}).at(0); }
 
-  Placement placement{{{"a", {0}}, {"b", {1}}}, "a"};
-  Supervisor supervisor{placement, {.max_restarts = 3, .grace = 20s}};
+  Supervisor supervisor{{"a", "b"}, {.max_restarts = 3, .grace = 20s}};
   Time now;
 };
+
+/// Ranks 0 and 1 are running there.
+class SupervisorTest : public SupervisorStartTest {
+ protected:
+  void SetUp() override { start_ranks(); }
+};
+
+TEST_F(SupervisorStartTest, ConnectsOnlySoManyAtOnceAndHearsOfAllTrouble) {
+  supervisor = Supervisor({"a", "b"}, {.concurrent_starts = 1});
+  EXPECT_THAT(handle(event::Launched{}), ElementsAre("a: spawn"));
+  EXPECT_THAT(handle(event::AgentLost{{0, "is down"}}), ElementsAre("b: spawn"));
+  EXPECT_THAT(wait(kAnswerTime),
+              ElementsAre("prepare without a: is down without b: did not answer within 60 s"));
+  EXPECT_THAT(handle(event::Refused{{"one", "two"}, 69}), ElementsAre("one", "two", "flush"));
+  EXPECT_EQ(exit(), "exit 69");
+}
+
+TEST_F(SupervisorStartTest, DoesNotMissAHostWithoutRanks) {
+  launch();
+  EXPECT_THAT(handle(event::Prepared{{0, 2}, 1}), ElementsAre("b: reserve"));
+  EXPECT_THAT(handle(event::AgentLost{{0, "died"}}), IsEmpty());
+  EXPECT_THAT(hear(1, cluster::PortReserved{0, 5000}), ElementsAre("b: start"));
+}
+
+TEST_F(SupervisorStartTest, TheTimeLimitSpansRestartsAndLeavesTheGrace) {
+  supervisor = Supervisor({"a", "b"}, {.max_restarts = 1, .grace = 20s, .timeout = 100s});
+  start_ranks();
+  now += 70s;
+  crash(0);
+  hear(0, cluster::PortReserved{1, 5000});
+  EXPECT_THAT(wait(30s), ElementsAre(HasSubstr("time limit of 100 s"), "a: stop SIGTERM", "b: stop SIGTERM"));
+  EXPECT_THAT(wait(20s), testing::Contains("a: kill"));
+  all_gone();
+  EXPECT_EQ(exit(), "exit 110");
+}
+
+TEST_F(SupervisorTest, BlamesAnExitThatIsHeardOfAfterTheAbortItCaused) {
+  EXPECT_THAT(hear(0, cluster::MpiAborted{0, 14}), IsEmpty());
+  hear(1, RankEnded{1, 0, 0, cluster::MpiState::Started});
+  EXPECT_THAT(all_gone().at(0), HasSubstr("rank 1 on b exited without MPI_Finalize"));
+}
+
+TEST_F(SupervisorTest, ARankThatLeftBeforeTheOthersJoinedMpiFailsTheJob) {
+  EXPECT_THAT(hear(1, RankEnded{1}), IsEmpty());
+  hear(0, cluster::MpiStarted{});
+  EXPECT_THAT(wait(kSettleTime), testing::Contains("a: stop SIGTERM"));
+  EXPECT_THAT(all_gone().at(0), HasSubstr("rank 1 on b exited without the MPI_Init"));
+}
 
 TEST_F(SupervisorTest, SucceedsInSilenceAndWaitsForTheReader) {
   hear(0, RankEnded{0});
@@ -132,10 +192,10 @@ TEST_F(SupervisorTest, DoesNotRestartAfterBadInput) {
 }
 
 TEST_F(SupervisorTest, ReplacesALostAgent) {
-  EXPECT_THAT(handle(event::AgentLost{1, "died"}), ElementsAre("a: stop SIGTERM"));
+  EXPECT_THAT(handle(event::AgentLost{{1, "died"}}), ElementsAre("a: stop SIGTERM"));
   EXPECT_THAT(hear(0, cluster::Idle{}), ElementsAre("the agent on b died; restarting (1 of 3)", "b: spawn"));
   EXPECT_THAT(wait(kAnswerTime),
-              ElementsAre(HasSubstr("the agent on b did not answer within 30 s"), "flush"));
+              ElementsAre(HasSubstr("the agent on b did not answer within 60 s"), "flush"));
   EXPECT_EQ(exit(), "exit 69");
 }
 

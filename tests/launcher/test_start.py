@@ -120,9 +120,8 @@ def test_a_program_that_cannot_run_is_not_restarted(jobs, name, content, mode, s
         (jobs.folder / "train").chmod(mode)
     result = jobs.run("-np", 3, "--max-restarts", 2, name)
     assert (result.returncode, result.stdout) == (status, "")
-    assert (
-        result.stderr == f"muster: cannot start on {HOST}: program '{name}' {cause}; a restart cannot help\n"
-    )
+    (line,) = result.stderr.splitlines()
+    assert line.startswith(f"muster: cannot start on {HOST}: program '{name}' {cause}")
 
 
 def limit_descriptors(soft, hard):

@@ -1,0 +1,131 @@
+"""Jobs inside allocations of a real Slurm."""
+
+import re
+
+import pytest
+
+from harness import MUSTER, ROOT, wait_until
+
+pytestmark = pytest.mark.usefixtures("slurm")
+
+WHERE = ("sh", "-c", "echo $RANK $SLURMD_NODENAME $(hostname)")
+ON_USR1 = "trap 'touch heard.$RANK' USR1; touch up.$RANK; "
+ON_USR1 += "until [ -e go ]; do sleep 0.05; done 2>/dev/null; echo done"
+
+
+def salloc(*flags):
+    return ["salloc", "--quiet", *flags]
+
+
+def submit(remote, *words, flags=()):
+    """Submits the example script, and returns the job's id."""
+    script = ROOT / "examples" / "launcher" / "train.sbatch"
+    env = {"PATH": f"{MUSTER.parent}:/usr/bin:/bin"}
+    job = remote.finish(
+        remote.start_command("sbatch", "--parsable", "-o", "out", *flags, script, *words, env=env)
+    ).stdout.strip()
+    remote.cleanup.callback(remote.shell, "head", f"scancel {job}")
+    return job
+
+
+def outcome(remote, job):
+    def exit_code():
+        text = remote.shell("head", f"scontrol show job {job}")
+        return re.search(r"JobState=(COMPLETED|FAILED|CANCELLED).*ExitCode=(\d+)", text, re.S)
+
+    return int(wait_until(exit_code, "the batch job to end", timeout=90)[2]), (
+        remote.folder / "out"
+    ).read_text()
+
+
+def test_the_example_script_runs_one_rank_for_each_gpu_with_one_srun(remote):
+    show = "echo $RANK $(hostname) $CUDA_VISIBLE_DEVICES; [ $RANK != 0 ] || squeue -hs -o %j >steps"
+    status, out = outcome(remote, submit(remote, "sh", "-c", show))
+    assert status == 0, out
+    assert sorted(out.splitlines()) == [f"{rank} node{1 + rank // 4} 0,1,2,3" for rank in range(8)]
+    assert sorted((remote.folder / "steps").read_text().split()) == ["batch", "muster"]
+
+
+def test_a_task_count_gives_the_slots(remote):
+    assert remote.lines(*WHERE, wrapper=salloc("-N3", "-n4")) == [
+        "0 node1 node1",
+        "1 node1 node1",
+        "2 node2 node2",
+        "3 node3 node3",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("request_flags", "visible"),
+    [
+        ("--ntasks-per-node=2 --gpus-per-task=1 --cpus-per-task=2", ["0,1"] * 4),
+        ("--ntasks=3 --gpus-per-task=1", ["0", "0,1", "0,1"]),
+        ("--gpus-per-node=3", ["0,1,2"] * 6),
+        ("--gpus=8", ["0,1,2,3"] * 8),
+        ("--gpus=6", ["0,1"] * 2 + ["0,1,2,3"] * 4),
+    ],
+)
+def test_ranks_see_all_gpus_of_their_node_however_they_were_asked_for(remote, request_flags, visible):
+    wrapper = salloc("-N2", *request_flags.split())
+    assert remote.lines("printenv", "CUDA_VISIBLE_DEVICES", wrapper=wrapper) == visible
+
+
+def test_site_flags_reach_srun_and_its_complaint_reaches_the_user(remote):
+    steps = remote.lines(
+        "--srun-args", "--job-name='my step'", "squeue", "-hs", "-o", "%j", wrapper=salloc("-N2", "-n2")
+    )
+    assert steps == ["my step"] * 2
+    result = remote.run("--srun-args", "--no-such-flag", "true", wrapper=salloc("-N2"))
+    assert result.returncode == 69
+    assert "the agent on node1, node2 did not start; srun exited" in result.stderr
+    assert "--no-such-flag" in result.stderr
+
+
+def test_srun_in_front_never_runs_several_copies(remote):
+    several = remote.run("hostname", wrapper=["srun", "-N2", "-n4"])
+    assert (several.returncode, several.stdout) == (64, "")
+    assert several.stderr.count("muster: ") == 1
+    assert remote.lines("printenv", "RANK", wrapper=["srun", "--gres=gpu:3"]) == ["0", "1", "2"]
+
+
+def test_all_nodes_are_checked_before_any_rank_starts(remote):
+    remote.shell("head", f"cp {MUSTER} /tmp/muster", undo="rm /tmp/muster")
+    remote.shell("node1", f"cp {MUSTER} /tmp/muster", undo="rm /tmp/muster")
+    result = remote.finish(remote.start_command(*salloc("-N3", "-n3"), "/tmp/muster", "./train"))
+    assert result.returncode == 69
+    assert re.search(r"the agent on node[23], node[23] is not installed", result.stderr), result.stderr
+    assert "cannot start on node1: program './train' was not found" in result.stderr
+
+
+@pytest.mark.parametrize("target", ["steps", "batch", "agents alone"])
+def test_the_warning_signal_reaches_every_rank_and_ends_no_agent(remote, target):
+    job = submit(remote, "sh", "-c", ON_USR1)
+    remote.await_files(*(f"up.{rank}" for rank in range(8)))
+    if target == "agents alone":  # as under Slurm's cgroup tracking
+        for node in ("node1", "node2"):
+            remote.signal(node, "muster-keeper", "USR1")
+    else:
+        remote.shell("head", f"scancel --signal=USR1 {'--batch' if target == 'batch' else ''} {job}")
+    remote.await_files(*(f"heard.{rank}" for rank in range(8)))
+    (remote.folder / "go").touch()
+    assert outcome(remote, job) == (0, "done\n" * 8)
+
+
+def test_the_signal_of_sbatch_reaches_a_job_on_one_node_in_time(remote):
+    """Slurm sends it when it next looks at time limits, which is twice a minute."""
+    script = "trap 'echo warned; exit 0' USR1; touch up.$RANK; while :; do sleep 0.05; done 2>/dev/null"
+    job = submit(remote, "sh", "-c", script, flags=["--nodes=1", "--signal=USR1@120"])
+    remote.await_files(*(f"up.{rank}" for rank in range(4)))
+    remote.shell("head", f"scontrol update job {job} TimeLimit=2")
+    status, out = outcome(remote, job)
+    assert (status, set(out.split())) == (0, {"warned"})
+    assert len(out.split()) >= 4
+
+
+def test_a_stranger_at_the_port_gets_nothing_and_keeps_nobody_waiting(remote):
+    call = "exec 3<>/dev/tcp/head/20000 4<>/dev/tcp/head/20000; "
+    call += "printf %083d 7 >&3; timeout 1 cat <&3 >heard; true"
+    srun = remote.script("bin/srun", f'#!/bin/bash\n{call}\nexec /usr/bin/srun "$@"\n')
+    wrapper = [*salloc("-N2", "-n2"), "env", f"PATH={srun.parent}:/usr/bin:/bin"]
+    assert remote.lines("--port-range", "20000-20001", "hostname", wrapper=wrapper) == ["node1", "node2"]
+    assert re.fullmatch(r"[0-9a-f]{64}", (remote.folder / "heard").read_text()), "the public key, and no more"
