@@ -22,8 +22,13 @@ fs::path folder_of(const fs::path& path) { return path.has_parent_path() ? path.
 }  // namespace
 
 void throw_file_error(std::string_view action, const fs::path& path) {
-  const std::string cause = std::generic_category().message(errno);
-  throw Error("cannot " + std::string(action) + " " + path.string() + ": " + cause);
+  const int error = errno;
+  const std::string message =
+      "cannot " + std::string(action) + " " + path.string() + ": " + std::generic_category().message(error);
+  for (const int lasting : {EACCES, EISDIR, ELOOP, ENAMETOOLONG, ENOTDIR, EPERM, EROFS}) {
+    if (error == lasting) throw InputError(message);
+  }
+  throw Error(message);
 }
 
 std::string read_file(const fs::path& path) {
@@ -47,6 +52,7 @@ void create_folder(const fs::path& path) {
   if (path.empty() || fs::is_directory(path, ignored)) return;
   if (!fs::exists(folder_of(path), ignored)) create_folder(path.parent_path());
   if (::mkdir(path.c_str(), 0777) != 0) {
+    if (errno == ENOENT) errno = EPERM;  // the parent is there, but takes no new folders, like /proc
     if (errno != EEXIST) throw_file_error("create the folder", path);
     if (!fs::is_directory(path, ignored)) throw InputError(path.string() + " exists and is not a folder");
   }

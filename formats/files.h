@@ -8,7 +8,8 @@
 // Error, with path and cause, if it fails.
 namespace muster::formats {
 
-/// Throws an Error that reads "cannot <action> <path>: <the cause in errno>".
+/// Throws an Error that reads "cannot <action> <path>: <the cause in errno>". It is an InputError if the path
+/// is at fault.
 [[noreturn]] void throw_file_error(std::string_view action, const std::filesystem::path& path);
 
 std::string read_file(const std::filesystem::path& path);

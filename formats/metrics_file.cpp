@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <optional>
 #include <string_view>
 #include <utility>
 
@@ -15,20 +16,14 @@ namespace {
 
 using OrderedJson = nlohmann::ordered_json;
 
-bool is_line_up_to(std::string_view line, std::int64_t step) {
-  const OrderedJson json = OrderedJson::parse(line, nullptr, /*allow_exceptions=*/false);
-  const auto found = json.find("step");
-  return found != json.end() && found->is_number_integer() && found->get<std::int64_t>() <= step;
+OrderedJson parse_line(std::string_view line) {
+  return OrderedJson::parse(line, nullptr, /*allow_exceptions=*/false);
 }
 
-// Searches from the end, since a resume drops few lines of many.
-std::string_view lines_up_to(std::string_view text, std::int64_t step) {
-  while (!text.empty()) {
-    const std::size_t start = text.substr(0, text.size() - 1).rfind('\n') + 1;  // npos + 1 is 0
-    if (is_line_up_to(text.substr(start), step)) break;
-    text = text.substr(0, start);
-  }
-  return text;
+std::optional<std::int64_t> step_of(const OrderedJson& line) {
+  const auto found = line.find("step");
+  return found != line.end() && found->is_number_integer() ? std::optional(found->get<std::int64_t>())
+                                                           : std::nullopt;
 }
 
 }  // namespace
@@ -37,19 +32,39 @@ MetricsFile::MetricsFile(std::filesystem::path path, std::int64_t step) : path_(
   create_folder(path_.parent_path());
   file_.reset(::open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
   if (!file_) throw_file_error("open", path_);
-  const std::string text = read_file(path_);
-  const std::string_view kept = lines_up_to(text, step);
-  const std::string_view line_end = kept.empty() || kept.ends_with('\n') ? "" : "\n";
-  if (::ftruncate(file_.get(), std::ssize(kept)) != 0 || !os::write_all(file_.get(), line_end)) {
-    throw_file_error("write", path_);
+
+  // From the end, since a resume drops few lines of many.
+  const std::string text = step > 0 ? read_file(path_) : "";
+  std::string_view kept = text;
+  while (!kept.empty()) {
+    const std::size_t start = kept.substr(0, kept.size() - 1).rfind('\n') + 1;  // npos + 1 is 0
+    if (const auto own = step_of(parse_line(kept.substr(start))); own && *own <= step) {
+      last_line_ = kept.substr(start);
+      last_line_start_ = static_cast<std::int64_t>(start);
+      break;
+    }
+    kept = kept.substr(0, start);
   }
+  if (::ftruncate(file_.get(), std::ssize(kept)) != 0) throw_file_error("write", path_);
+  if (!kept.empty() && !kept.ends_with('\n')) replace_last_line(last_line_ + "\n");
 }
 
 void MetricsFile::append(std::int64_t step, std::int64_t epoch, const std::map<std::string, double>& values) {
-  OrderedJson line = {{"step", step}, {"epoch", epoch}};
-  for (const auto& [name, value] : values) line.emplace(name, value);
-  const std::string text = line.dump(-1, ' ', false, OrderedJson::error_handler_t::replace) + "\n";
-  if (!os::write_all(file_.get(), text)) throw_file_error("write", path_);
+  OrderedJson line = parse_line(last_line_);
+  if (step_of(line) != step) {
+    line = {{"step", step}, {"epoch", epoch}};
+    last_line_start_ += std::ssize(std::exchange(last_line_, ""));
+  }
+  for (const auto& [name, value] : values) line[name] = value;
+  replace_last_line(line.dump(-1, ' ', false, OrderedJson::error_handler_t::replace) + "\n");
+}
+
+void MetricsFile::replace_last_line(std::string line) {
+  if ((!last_line_.empty() && ::ftruncate(file_.get(), last_line_start_) != 0) ||
+      !os::write_all(file_.get(), line)) {
+    throw_file_error("write", path_);
+  }
+  last_line_ = std::move(line);
 }
 
 void MetricsFile::sync() {

@@ -16,15 +16,19 @@ class MetricsFile {
   /// again, and a line that a crash cut short.
   MetricsFile(std::filesystem::path path, std::int64_t step);
 
-  /// The line is visible to readers when this returns.
+  /// Values for the step of the last line join that line. Readers see it when this returns.
   void append(std::int64_t step, std::int64_t epoch, const std::map<std::string, double>& values);
 
   /// Waits until every line is on the disk.
   void sync();
 
  private:
+  void replace_last_line(std::string line);
+
   std::filesystem::path path_;
   os::FileDescriptor file_;
+  std::string last_line_;
+  std::int64_t last_line_start_ = 0;
 };
 
 }  // namespace muster::formats

@@ -56,25 +56,24 @@ install_packages() {
   missing_packages=()
 }
 
-# .venv/installed lists what is known to be whole. pip cannot tell what an interruption left half unpacked, so
-# the list is away while pip runs, and an environment without it is made anew.
+# pip takes what an interruption left half unpacked for whole, so .venv/ lists what was begun and what was finished.
 install_python() {
-  local wheel wanted=() python=/usr/bin/python3
+  local wheel wanted=() again=() python=/usr/bin/python3
   for wheel; do
-    grep -qsxF "$wheel" .venv/installed || wanted+=("$wheel")
+    grep -qsxF "$wheel" .venv/installed && continue
+    wanted+=("$wheel")
+    ! grep -qsxF "$wheel" .venv/begun || again=(--ignore-installed)
   done
   ((${#wanted[@]} > 0)) || return 0
 
-  if [[ ! -e .venv/installed ]]; then
+  if ! .venv/bin/python -m pip --version &>/dev/null; then
     # The system's Python first: one in a home folder may be out of reach on other hosts.
     "$python" -c 'import ensurepip' 2>/dev/null || python=python3
     "$python" -m venv --clear .venv || fail "cannot create .venv"
-    touch .venv/installed
   fi
   say "installing into .venv/: ${wanted[*]}"
   [[ ${wanted[0]} != "$torch_wheel" ]] || say "torch is a download of 2.7 GB, and takes 4.6 GB"
-  mv .venv/installed .venv/installing
-  .venv/bin/python -m pip install --quiet --disable-pip-version-check "${wanted[@]}" || fail "pip failed"
-  printf '%s\n' "${wanted[@]}" >>.venv/installing
-  mv .venv/installing .venv/installed
+  printf '%s\n' "${wanted[@]}" >>.venv/begun
+  .venv/bin/python -m pip install --quiet --disable-pip-version-check "${again[@]}" "${wanted[@]}" || fail "pip failed"
+  printf '%s\n' "${wanted[@]}" >>.venv/installed
 }

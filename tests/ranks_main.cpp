@@ -6,6 +6,10 @@ namespace {
 World* the_world = nullptr;
 std::string the_backend = "auto";
 
+struct EqualShares : testing::EmptyTestEventListener {
+  void OnTestStart(const testing::TestInfo&) override { the_world->set_batch_weight(1); }
+};
+
 }  // namespace
 
 World& world() { return *the_world; }
@@ -39,5 +43,6 @@ int main(int argc, char** argv) {
   if (argc > 1) muster::the_backend = argv[1];
   muster::World world({.seed = 7, .backend = muster::the_backend, .timeout = std::chrono::seconds(60)});
   muster::the_world = &world;
+  testing::UnitTest::GetInstance()->listeners().Append(new muster::EqualShares);
   return RUN_ALL_TESTS();
 }

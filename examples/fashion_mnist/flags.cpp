@@ -49,7 +49,7 @@ Flags parse_flags(int argc, char** argv) try {
           {"epochs", "passes over the training set", text("2"), "N"},
           {"max-steps", "stop early, after this step", text(), "N"},
           {"global-batch", "samples in a step, over all ranks", text("128"), "N"},
-          {"lr", "the peak learning rate", text("0.05"), "X"},
+          {"lr", "the peak learning rate", text("0.1"), "X"},
           {"seed", "of weights, data order, flips and dropout", text("1"), "N"},
           {"checkpoint-every", "steps between checkpoints; 0 for each epoch", text("100"), "STEPS"},
           {"backend", "auto, shm or gloo", text("auto"), "NAME"},

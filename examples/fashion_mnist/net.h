@@ -4,7 +4,7 @@
 
 /// An ordinary LibTorch model: nothing in it knows of Muster.
 struct Net : torch::nn::Module {
-  explicit Net(double dropout = 0.25) : dropout_rate(dropout) {
+  explicit Net(double dropout = 0.1) : dropout_rate(dropout) {
     for (const torch::Tensor& weight : {conv1->weight, conv2->weight}) {
       weight.set_data(weight.to(torch::MemoryFormat::ChannelsLast));  // the faster layout on a CPU
     }

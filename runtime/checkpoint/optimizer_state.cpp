@@ -15,30 +15,31 @@ namespace {
 
 namespace optim = torch::optim;
 
-// Each calls `visit(name, field)` for all that an optimizer keeps for one parameter, under PyTorch's names.
-void visit_fields(optim::SGDParamState& state, const auto& visit) {
+// Each calls `visit(name, field)` for all that an optimizer with these options keeps for one parameter, under
+// PyTorch's names.
+void visit_fields(optim::SGDParamState& state, const optim::SGDOptions&, const auto& visit) {
   visit("momentum_buffer", state.momentum_buffer());
 }
 
 template <typename AdamState>
   requires std::same_as<AdamState, optim::AdamParamState> || std::same_as<AdamState, optim::AdamWParamState>
-void visit_fields(AdamState& state, const auto& visit) {
+void visit_fields(AdamState& state, const auto& options, const auto& visit) {
   visit("step", state.step());
   visit("exp_avg", state.exp_avg());
   visit("exp_avg_sq", state.exp_avg_sq());
-  visit("max_exp_avg_sq", state.max_exp_avg_sq());
+  if (options.amsgrad()) visit("max_exp_avg_sq", state.max_exp_avg_sq());
 }
 
-void visit_fields(optim::AdagradParamState& state, const auto& visit) {
+void visit_fields(optim::AdagradParamState& state, const optim::AdagradOptions&, const auto& visit) {
   visit("step", state.step());
   visit("sum", state.sum());
 }
 
-void visit_fields(optim::RMSpropParamState& state, const auto& visit) {
+void visit_fields(optim::RMSpropParamState& state, const optim::RMSpropOptions& options, const auto& visit) {
   visit("step", state.step());
   visit("square_avg", state.square_avg());
-  visit("momentum_buffer", state.momentum_buffer());
-  visit("grad_avg", state.grad_avg());
+  if (options.momentum() > 0) visit("momentum_buffer", state.momentum_buffer());
+  if (options.centered()) visit("grad_avg", state.grad_avg());
 }
 
 struct FieldSaver {
@@ -56,12 +57,10 @@ struct FieldSaver {
 // Takes what it loads out of `left`.
 struct FieldLoader {
   void operator()(const std::string& name, std::int64_t& value) const {
-    if (!left.contains(prefix + name)) return;
     value = checkpoint::number_in<std::int64_t>(left, prefix + name);
     left.erase(prefix + name);
   }
   void operator()(const std::string& name, at::Tensor& value) const {
-    if (!left.contains(prefix + name)) return;
     // In the parameter's memory layout, as the optimizer made it: another would take other kernels.
     value = at::empty_like(parameter).copy_(checkpoint::tensor_in(left, prefix + name, parameter));
     left.erase(prefix + name);
@@ -72,18 +71,23 @@ struct FieldLoader {
   at::Tensor parameter;
 };
 
+struct Member {
+  at::Tensor parameter;
+  const optim::OptimizerOptions* options;
+};
+
 // The optimizer's parameters, by the prefix of their entries. One that is not in the module goes by position.
-std::map<std::string, at::Tensor> parameters_by_prefix(const optim::Optimizer& optimizer,
-                                                       const torch::nn::Module& module) {
+std::map<std::string, Member> parameters_by_prefix(const optim::Optimizer& optimizer,
+                                                   const torch::nn::Module& module) {
   std::unordered_map<const void*, std::string> names;
   for (const auto& item : module.named_parameters())
     names.emplace(item.value().unsafeGetTensorImpl(), item.key());
-  std::map<std::string, at::Tensor> parameters;
+  std::map<std::string, Member> parameters;
   for (const optim::OptimizerParamGroup& group : optimizer.param_groups()) {
     for (const at::Tensor& parameter : group.params()) {
       const auto named =
           names.emplace(parameter.unsafeGetTensorImpl(), c10::str("#", parameters.size())).first;
-      parameters.emplace("state." + named->second + ".", parameter);
+      parameters.emplace("state." + named->second + ".", Member{parameter, &group.options()});
     }
   }
   return parameters;
@@ -91,17 +95,18 @@ std::map<std::string, at::Tensor> parameters_by_prefix(const optim::Optimizer& o
 
 std::string rate_name(std::size_t group) { return c10::str("param_groups.", group, ".lr"); }
 
-template <typename ParamState>
+template <typename ParamState, typename Options>
 Stateful stateful_as(const std::string& kind, optim::Optimizer& optimizer, const torch::nn::Module& module) {
   const auto save = [&optimizer, &module, kind] {
     StateDict saved = {{"kind." + kind, at::empty({0}, at::kByte)}};
     for (std::size_t group = 0; group < optimizer.param_groups().size(); ++group) {
       saved[rate_name(group)] = checkpoint::number(optimizer.param_groups()[group].options().get_lr());
     }
-    for (const auto& [prefix, parameter] : parameters_by_prefix(optimizer, module)) {
-      const auto found = optimizer.state().find(parameter.unsafeGetTensorImpl());
+    for (const auto& [prefix, member] : parameters_by_prefix(optimizer, module)) {
+      const auto found = optimizer.state().find(member.parameter.unsafeGetTensorImpl());
       if (found == optimizer.state().end()) continue;
-      visit_fields(static_cast<ParamState&>(*found->second), FieldSaver{saved, prefix});
+      visit_fields(static_cast<ParamState&>(*found->second), static_cast<const Options&>(*member.options),
+                   FieldSaver{saved, prefix});
     }
     return saved;
   };
@@ -115,12 +120,13 @@ Stateful stateful_as(const std::string& kind, optim::Optimizer& optimizer, const
       optimizer.param_groups()[group].options().set_lr(checkpoint::number_in<double>(left, rate_name(group)));
       left.erase(rate_name(group));
     }
-    for (const auto& [prefix, parameter] : parameters_by_prefix(optimizer, module)) {
-      const std::size_t before = left.size();
+    for (const auto& [prefix, member] : parameters_by_prefix(optimizer, module)) {
+      optimizer.state().erase(member.parameter.unsafeGetTensorImpl());
+      if (checkpoint::entries_under(left, prefix).empty()) continue;  // it has had no gradient yet
       auto state = std::make_unique<ParamState>();
-      visit_fields(*state, FieldLoader{left, prefix, parameter});
-      optimizer.state().erase(parameter.unsafeGetTensorImpl());
-      if (left.size() < before) optimizer.state()[parameter.unsafeGetTensorImpl()] = std::move(state);
+      visit_fields(*state, static_cast<const Options&>(*member.options),
+                   FieldLoader{left, prefix, member.parameter});
+      optimizer.state()[member.parameter.unsafeGetTensorImpl()] = std::move(state);
     }
     if (!left.empty())
       throw InputError("'" + left.begin()->first + "' was saved but is not in the optimizer");
@@ -132,17 +138,17 @@ Stateful stateful_as(const std::string& kind, optim::Optimizer& optimizer, const
 
 Stateful stateful(optim::Optimizer& optimizer, const torch::nn::Module& module) {
   if (dynamic_cast<optim::SGD*>(&optimizer))
-    return stateful_as<optim::SGDParamState>("SGD", optimizer, module);
+    return stateful_as<optim::SGDParamState, optim::SGDOptions>("SGD", optimizer, module);
   if (dynamic_cast<optim::Adam*>(&optimizer))
-    return stateful_as<optim::AdamParamState>("Adam", optimizer, module);
+    return stateful_as<optim::AdamParamState, optim::AdamOptions>("Adam", optimizer, module);
   if (dynamic_cast<optim::AdamW*>(&optimizer)) {
-    return stateful_as<optim::AdamWParamState>("AdamW", optimizer, module);
+    return stateful_as<optim::AdamWParamState, optim::AdamWOptions>("AdamW", optimizer, module);
   }
   if (dynamic_cast<optim::Adagrad*>(&optimizer)) {
-    return stateful_as<optim::AdagradParamState>("Adagrad", optimizer, module);
+    return stateful_as<optim::AdagradParamState, optim::AdagradOptions>("Adagrad", optimizer, module);
   }
   if (dynamic_cast<optim::RMSprop*>(&optimizer)) {
-    return stateful_as<optim::RMSpropParamState>("RMSprop", optimizer, module);
+    return stateful_as<optim::RMSpropParamState, optim::RMSpropOptions>("RMSprop", optimizer, module);
   }
   // Not an error yet: the run may have no checkpoints, or track a part of its own in place of this one.
   const auto refuse = [name = c10::demangle(typeid(optimizer).name())](const auto&...) -> StateDict {

@@ -44,12 +44,14 @@ class DataLoader::Pass {
         prefetcher_([this](std::int64_t batch) { return load(batch); }, loader.next_batch_,
                     loader.batches_per_epoch(), loader.options_.threads) {
     loader_.in_loop_ = true;
+    ++world_.open_loops_;
   }
   Pass(const Pass&) = delete;
   Pass& operator=(const Pass&) = delete;
 
   ~Pass() {
-    world_.batch_share_ = outer_share_;
+    --world_.open_loops_;
+    world_.batch_share_ = may_mislead_ && world_.open_loops_ == 0 ? std::nullopt : outer_share_;
     loader_.in_loop_ = false;
     if (at_end()) {
       ++loader_.epoch_;
@@ -68,6 +70,8 @@ class DataLoader::Pass {
     } else {
       world_.batch_share_ = batch_.weight / static_cast<double>(span_of(loader_.next_batch_).count);
     }
+    const bool even = !loader_.options_.weigh && span_of(loader_.next_batch_).count % world_.size() == 0;
+    may_mislead_ = may_mislead_ || (!even && world_.size() > 1 && at::GradMode::is_enabled());
     ++loader_.next_batch_;
   }
 
@@ -100,7 +104,9 @@ class DataLoader::Pass {
   DataLoader& loader_;
   World& world_;
   std::uint64_t epoch_;
-  double outer_share_;  // that of a loop around this one, such as training around an evaluation
+  std::optional<double>
+      outer_share_;           // that of a loop around this one, such as training around an evaluation
+  bool may_mislead_ = false;  // whether a batch that outlives the loop would be weighted wrongly
   data::Shuffle order_;
   Batch batch_;
   data::Prefetcher prefetcher_;

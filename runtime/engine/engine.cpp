@@ -76,6 +76,8 @@ void Engine::track(const std::string& name, Stateful part) { parts_[name] = std:
 
 void Engine::record(const std::string& name, double value) {
   if (name == "step" || name == "epoch") throw InputError("a metric cannot be named '" + name + "'");
+  if (publishing_)
+    throw Error("'" + name + "' was recorded at Event::Recorded, which is too late for some loggers");
   state_.metrics[name] = state_.recorded[name] = value;
 }
 
@@ -88,10 +90,23 @@ void Engine::fire(Event event) {
 const State& Engine::drive(detail::Feed& feed, const RunOptions& options) {
   const Limits limits(options);
   state_ = {.epoch_length = feed.length(), .last_step = limits.last_step(feed.length())};
+  publishing_ = false;
   fire(Event::Restoring);
   state_.finished = limits.reached(state_);
+  if (state_.finished && state_.step > 0) {
+    world_.log().info(
+        c10::str("nothing to do: the run is already at step ", state_.step, ", in epoch ", state_.epoch));
+  }
   fire(Event::Started);
-  if (!state_.finished && state_.epoch_step > 0) feed.open(state_.epoch - 1, state_.epoch_step);
+  publish_recorded();
+  if (!state_.finished && state_.epoch_step > 0) {
+    if (!feed.seeks()) {
+      world_.log().warn(
+          "the data is no DataLoader, so it is read past the steps done; if it shuffles by itself, "
+          "this epoch repeats some samples and misses others");
+    }
+    feed.open(state_.epoch - 1, state_.epoch_step);
+  }
   while (!state_.finished) {
     advance(feed);
     publish_recorded();
@@ -128,7 +143,11 @@ void Engine::advance(detail::Feed& feed) {
 }
 
 void Engine::publish_recorded() {
-  if (!state_.recorded.empty()) fire(Event::Recorded);
+  if (state_.recorded.empty()) return;
+  const collectives::Rank0Scope scope;  // other ranks may have recorded nothing
+  publishing_ = true;
+  fire(Event::Recorded);
+  publishing_ = false;
   state_.recorded.clear();
 }
 

@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -8,13 +9,13 @@
 #include <mutex>
 #include <string>
 
-#include <muster/error.h>
 #include <muster/log.h>
 #include <spdlog/logger.h>
 #include <spdlog/sinks/basic_file_sink.h>
 #include <spdlog/sinks/stdout_sinks.h>
 
 #include "formats/files.h"
+#include "os/file_descriptor.h"
 
 namespace muster {
 
@@ -45,11 +46,10 @@ Log::Log(bool writes, const std::filesystem::path& file, int launcher_columns) {
   logger.flush_on(spdlog::level::info);
   if (file.empty()) return;
   formats::create_folder(file.parent_path());
-  try {
-    logger.sinks().push_back(std::make_shared<spdlog::sinks::basic_file_sink_st>(file.string()));
-  } catch (const spdlog::spdlog_ex& error) {
-    throw Error(error.what());
+  if (!os::FileDescriptor(::open(file.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666))) {
+    formats::throw_file_error("write", file);
   }
+  logger.sinks().push_back(std::make_shared<spdlog::sinks::basic_file_sink_st>(file.string()));
   logger.sinks().back()->set_pattern("[%Y-%m-%d %T] %v");
 }
 

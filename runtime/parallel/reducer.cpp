@@ -98,8 +98,8 @@ void Reducer::on_gradient(Bucket& bucket, Slot& slot) {
         "' got a second gradient before the first was reduced: an earlier backward() failed half way, "
         "or one runs inside another");
   }
-  if (!std::exchange(in_backward_, true)) torch_internals::at_end_of_backward([this] { finish(); });
   fill(bucket, slot);
+  if (!std::exchange(in_backward_, true)) torch_internals::at_end_of_backward([this] { finish(); });
   start_full_buckets();
 }
 

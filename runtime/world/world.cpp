@@ -46,6 +46,13 @@ World::World(const WorldOptions& options, const cluster::RankEnvironment& enviro
   log_.info(line);
 }
 
+double World::batch_share() const {
+  if (batch_share_) return *batch_share_;
+  throw Error(
+      "this rank's share of the batch is not known: train on a DataLoader's batch inside the loop over it, "
+      "or call world.set_batch_weight(batch.weight) first");
+}
+
 void World::set_batch_weight(double weight) {
   if (!std::isfinite(weight) || weight < 0) {
     throw Error("the weight of a batch must be finite and at least 0, not " + std::to_string(weight));

@@ -88,6 +88,8 @@ def test_files_read_the_same_unpacked_renamed_or_misnamed(tmp_path, data):
         (["--backend", "mpx"], "no back end 'mpx'; choose auto, gloo or shm"),
         (["--output", ""], "--output takes"),
         (["--output", EXAMPLE], "exists and is not a folder"),
+        (["--output", EXAMPLE / "x"], "Not a directory"),
+        (["--output", "/proc/x"], "cannot create the folder /proc/x"),
     ],
 )
 def test_a_bad_flag(tmp_path, small_data, flags, cause):

@@ -51,3 +51,7 @@ def test_a_pipe_gets_plain_lines_from_rank_0_alone(tmp_path, small_data):
         "epoch 1  step 5/10",
         "epoch 2  step 10/10",
     ]
+
+
+def test_a_run_that_diverges_says_so_once(tmp_path, small_data):
+    assert train(tmp_path, small_data, "--lr", 1e30, ranks=None).count("warning: the loss is") == 1

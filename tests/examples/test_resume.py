@@ -42,7 +42,9 @@ def test_the_same_command_again_resumes_and_then_changes_nothing(tmp_path, small
     flags = ["--crash-at", 9, "--checkpoint-every", 3]
     assert run(*command(tmp_path, small_data, *flags)).returncode == 128 + signal.SIGKILL
     for step in (6, 10):
-        assert f"checkpoints/step-{step}\n" in train(tmp_path, small_data, *flags)
+        log = train(tmp_path, small_data, *flags)
+        assert f"checkpoints/step-{step}\n" in log
+        assert ("nothing to do" in log) == (step == 10)
         assert outcome(tmp_path) == unbroken("--backend", "shm")
 
 

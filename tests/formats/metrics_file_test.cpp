@@ -32,6 +32,13 @@ TEST(MetricsFile, GoesOnAfterTheResumedStepWhereverACrashCutIt) {
   }
 }
 
+TEST(MetricsFile, HasOneLineAStepEvenAcrossRuns) {
+  const ScratchFolder scratch;
+  MetricsFile(scratch / "m", 0).append(1, 1, {{"a", 1}});
+  for (int run = 0; run < 2; ++run) MetricsFile(scratch / "m", 1).append(1, 1, {{"b", 2}});
+  EXPECT_EQ(read_file(scratch / "m"), "{\"step\":1,\"epoch\":1,\"a\":1.0,\"b\":2.0}\n");
+}
+
 TEST(MetricsFile, KeepsLinesThatAWindowsEditorSaved) {
   const ScratchFolder scratch;
   scratch.write("m", "\xEF\xBB\xBF{\"step\": 1}\r\n\r\n{\"step\": 2}\r\n");

@@ -123,6 +123,13 @@ TEST(Checkpoint, RefusesAnotherModelOrOptimizerOnAllRanks) {
               throws<InputError>("optimizer: it was SGD and is now Adam"));
 }
 
+TEST(Checkpoint, RefusesSettingsThatNeedOtherState) {
+  const ScratchFolder folder;
+  Program(optimizer_with<optim::Adam>(optim::AdamOptions())).train(folder.path(), {});
+  Program changed(optimizer_with<optim::Adam>(optim::AdamOptions().amsgrad(true)));
+  EXPECT_THAT([&] { changed.train(folder.path(), {}); }, throws<InputError>("max_exp_avg_sq' was not saved"));
+}
+
 TEST(Checkpoint, RefusesAnOptimizerThatItCannotSaveBeforeTheFirstStep) {
   Program program(optimizer_with<optim::LBFGS>(optim::LBFGSOptions()));
   EXPECT_THAT([&] { program.train(ScratchFolder().path(), {}, 1); },

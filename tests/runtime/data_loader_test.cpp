@@ -108,7 +108,21 @@ TEST(DataLoader, TellsTheWorldEachShareAlsoAroundAnInnerLoop) {
     rest_of_epoch(inner);
     EXPECT_EQ(world().batch_share(), batch.weight / static_cast<double>(whole(batch).size()));
   }
+}
+
+TEST(DataLoader, LeavesNoWrongShareForABatchThatOutlivesItsLoop) {
+  DataLoader loader(numbers(7), world(), {.global_batch = 7});
+  {
+    const torch::NoGradGuard evaluation;
+    rest_of_epoch(loader);
+  }
   EXPECT_EQ(world().batch_share(), 1.0 / world().size());
+  const Batch batch = *loader.begin();
+  if (world().size() > 1) {
+    EXPECT_THAT([] { world().batch_share(); }, throws<Error>("set_batch_weight"));
+  }
+  world().set_batch_weight(batch.weight);
+  EXPECT_EQ(world().batch_share(), batch.weight / 7);
 }
 
 TEST(DataLoader, WeighsAShardAsTheUserSays) {

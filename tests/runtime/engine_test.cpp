@@ -75,8 +75,10 @@ TEST(Engine, ShowsLoggersEachValueOnce) {
   std::vector<std::map<std::string, double>> seen;
   engine.on(Event::Recorded, [&](const State& state) { seen.push_back(state.recorded); });
   engine.on(Event::EpochCompleted, [&] { engine.record("b", 9); });
+  engine.on(Event::Started, [&] { engine.record("b", 0); });
+  engine.on(Event::Recorded, [&] { EXPECT_THAT([&] { engine.record("c", 0); }, throws<Error>("too late")); });
   const State& end = engine.run(std::vector{1, 2}, [&](int value) { engine.record("a", value); });
-  EXPECT_EQ(seen, (decltype(seen){{{"a", 1}}, {{"a", 2}, {"b", 9}}}));
+  EXPECT_EQ(seen, (decltype(seen){{{"b", 0}}, {{"a", 1}}, {{"a", 2}, {"b", 9}}}));
   EXPECT_EQ(end.metrics, seen.back());
 }
 
@@ -105,6 +107,27 @@ TEST(Trainer, GivesTheLossesAndWeightsOfAPlainLoop) {
   });
   EXPECT_EQ(trainer.run(loader, {.epochs = 2}).step, 6);
   EXPECT_TRUE(close(model.module().weight, plain->weight, 1e-5));
+}
+
+TEST(Trainer, LeavesAFrozenLayerFrozenAfterAnEvaluation) {
+  torch::nn::BatchNorm1d frozen(2);
+  torch::nn::BatchNorm1d live(2);
+  DistributedDataParallel model(torch::nn::Sequential(frozen, live), world());
+  torch::optim::SGD optimizer(model.parameters(), 0.1);
+  auto trainer =
+      make_trainer(world(), model, optimizer, [&](int) { return model(at::randn({4, 2})).mean(); });
+  frozen->eval();
+  trainer.on(Event::IterationStarted, [&] { model.eval(); });
+  trainer.run(std::vector{1, 2, 3});
+  EXPECT_EQ(frozen->num_batches_tracked.item<int>(), 0);
+  EXPECT_EQ(live->num_batches_tracked.item<int>(), 3);
+}
+
+TEST(Trainer, RefusesAParameterFromOutsideTheModel) {
+  DistributedDataParallel model(torch::nn::Linear(1, 1), world());
+  torch::optim::SGD optimizer({at::ones(5).requires_grad_()}, 0.1);
+  EXPECT_THAT([&] { make_trainer(world(), model, optimizer, [](int) { return at::ones(1); }); },
+              throws<InputError>("Float [5]"));
 }
 
 }  // namespace

@@ -15,8 +15,8 @@
 
 namespace muster {
 
-/// When a run ends: at whichever limit comes first, or with neither after one epoch. Both count from the very
-/// start, so raising one extends a finished run.
+/// When a run ends: at whichever limit comes first, or with neither after one epoch. Both include the steps
+/// of a restored checkpoint, so raising one extends a run that was saved as finished.
 struct RunOptions {
   std::optional<std::int64_t> epochs{};
   std::optional<std::int64_t> max_steps{};
@@ -53,8 +53,9 @@ class Engine {
   /// Calls the handlers of an event.
   void fire(Event event);
 
-  /// Calls `step` with each element of `data`, epoch after epoch, from the start or from a checkpoint. `data`
-  /// is a DataLoader or any other range; to resume in mid-epoch, another range is read past the steps done.
+  /// Calls `step` with each element of `data`, epoch after epoch. Every call counts from step 0, unless it
+  /// restores a checkpoint. `data` is a DataLoader, or any other range: that is not sharded, and to resume in
+  /// mid-epoch it is read past the steps done, so it must give the same elements again.
   template <typename Data, typename Step>
   const State& run(Data&& data, Step step, const RunOptions& options = {}) {
     if constexpr (requires { stateful(data); }) {
@@ -75,6 +76,7 @@ class Engine {
 
   World& world_;
   State state_;
+  bool publishing_ = false;
   Parts parts_;
   std::map<Event, std::deque<Handler>> handlers_;
 };

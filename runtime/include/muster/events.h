@@ -19,13 +19,13 @@ enum class Event {
   IterationStarted,
   IterationCompleted,
   EpochCompleted,
-  Recorded,   ///< State::recorded has values for loggers
+  Recorded,   ///< State::recorded has values for loggers; not a place for collectives
   Settled,    ///< all that belongs to this step is done: the moment to save a checkpoint
   Saving,     ///< a checkpoint is about to be written: the moment for loggers to flush
   Completed,  ///< last in every run that did not throw, even if it had no step left to do
 };
 
-/// Where a run stands. It is the same on all ranks.
+/// Where a run stands. It is the same on all ranks, but for the values that each has recorded.
 struct State {
   std::int64_t step = 0;        ///< the current step, from 1, counted over all epochs
   std::int64_t epoch = 0;       ///< the current epoch, from 1

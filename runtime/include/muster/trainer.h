@@ -1,7 +1,9 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <utility>
+#include <vector>
 
 #include <muster/distributed_data_parallel.h>
 #include <muster/engine.h>
@@ -9,32 +11,46 @@
 namespace muster {
 
 namespace detail {
-void train_step(Engine& engine, DistributedModule& model, torch::optim::Optimizer& optimizer,
-                const std::function<at::Tensor()>& loss);
-}
+
+/// The part of a trainer that does not depend on the type of the batch.
+class TrainStep {
+ public:
+  TrainStep(Engine& engine, DistributedModule& model, torch::optim::Optimizer& optimizer);
+  void operator()(const std::function<at::Tensor()>& loss);
+
+ private:
+  void enter_training_mode();
+  void note_modes();
+
+  Engine& engine_;
+  DistributedModule& model_;
+  torch::optim::Optimizer& optimizer_;
+  std::vector<std::pair<std::shared_ptr<torch::nn::Module>, bool>>
+      modes_;  // of the layers, when last training
+  bool diverged_ = false;
+};
+
+}  // namespace detail
 
 /// An engine whose step computes a loss, runs backward and updates the weights. It tracks "model" and
-/// "optimizer", and records the loss of the global batch as "train/loss".
+/// "optimizer", and records the loss of the global batch as "train/loss". After an evaluation it puts the
+/// model back into training mode, but for the layers that were set to eval() before.
 template <typename Loss>
 class Trainer : public Engine {
  public:
+  /// Throws InputError if the optimizer has a parameter from outside the model, which nothing would reduce or
+  /// save.
   Trainer(World& world, DistributedModule& model, torch::optim::Optimizer& optimizer, Loss loss)
-      : Engine(world), model_(model), optimizer_(optimizer), loss_(std::move(loss)) {
-    track("model", stateful(model.module()));
-    track("optimizer", stateful(optimizer, model.module()));
-  }
+      : Engine(world), step_(*this, model, optimizer), loss_(std::move(loss)) {}
 
   template <typename Data>
   const State& run(Data&& data, const RunOptions& options = {}) {
-    const auto step = [this](auto&& batch) {
-      detail::train_step(*this, model_, optimizer_, [&] { return loss_(batch); });
-    };
+    const auto step = [this](auto&& batch) { step_([&] { return loss_(batch); }); };
     return Engine::run(std::forward<Data>(data), step, options);
   }
 
  private:
-  DistributedModule& model_;
-  torch::optim::Optimizer& optimizer_;
+  detail::TrainStep step_;
   Loss loss_;
 };
 

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 
 #include <c10/core/Device.h>
@@ -50,8 +51,10 @@ class World {
   const Communicator& communicator() const { return communicator_; }
 
   /// This rank's part of the current global batch: the parts of all ranks add up to 1. Gradients and losses
-  /// are weighted by it. A DataLoader keeps it up to date; without one, the parts are equal.
-  double batch_share() const { return batch_share_; }
+  /// are weighted by it. Inside a loop over a DataLoader it is that of the latest batch; without a loader,
+  /// the parts are equal. After a loop that gave uneven shards to train on it throws Error, since it cannot
+  /// know which is meant.
+  double batch_share() const;
   /// For a program with its own loader: says what this rank's batch weighs (its samples, say), from now on. A
   /// batch of weight zero counts for nothing, unless all are. Collective.
   void set_batch_weight(double weight);
@@ -67,7 +70,8 @@ class World {
   c10::Device device_ = c10::kCPU;
   Log log_;
   Communicator communicator_;
-  double batch_share_;
+  std::optional<double> batch_share_;
+  int open_loops_ = 0;
 };
 
 }  // namespace muster

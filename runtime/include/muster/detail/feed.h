@@ -12,6 +12,7 @@ class Feed {
  public:
   virtual ~Feed() = default;
   virtual std::optional<std::int64_t> length() const = 0;
+  virtual bool seeks() const = 0;
   /// Opens `epoch`, counted from 0, after its first `done` batches.
   virtual void open(std::int64_t epoch, std::int64_t done) = 0;
   /// Moves to the next batch, if there is one.
@@ -40,6 +41,8 @@ class RangeFeed final : public Feed {
       return std::nullopt;
     }
   }
+
+  bool seeks() const override { return Seekable<Data>; }
 
   void open(std::int64_t epoch, std::int64_t done) override {
     if constexpr (Seekable<Data>) {
