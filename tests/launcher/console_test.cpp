@@ -107,7 +107,7 @@ RC_GTEST_PROP(LineLabels, EachLineGetsThatOfItsSourceHoweverItIsCut, ()) {
   std::array<std::string_view, 2> left = {"a\n\naa\n", "bb\nb\n"};
   std::string merged;
   while (!left[0].empty() || !left[1].empty()) {
-    const int rank = *rc::gen::inRange(0, 2);
+    const int rank = left[0].empty() || (!left[1].empty() && *rc::gen::arbitrary<bool>()) ? 1 : 0;
     const std::size_t size = std::min(left[rank].size(), *rc::gen::inRange<std::size_t>(1, 5));
     merged += merger.add({rank, cluster::Stream::Stdout}, left[rank].substr(0, size));
     left[rank].remove_prefix(size);

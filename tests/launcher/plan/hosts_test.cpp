@@ -55,7 +55,7 @@ TEST(Slurm, GivesTheHosts) {
   EXPECT_THAT(routes(site, "x"), ElementsAre("slurm n1", "slurm n2", "slurm head"));
   EXPECT_THAT(routes(site, "-H n2.example.org,localhost x"), ElementsAre("slurm n2", "slurm head"));
   EXPECT_THAT(routes(site, "--nolocal x"), ElementsAre("slurm n1", "slurm n2"));
-  EXPECT_THAT(routes(site, "-H localhost x"), ElementsAre("local head"));
+  EXPECT_THAT(routes(site, "-H localhost x"), ElementsAre("slurm head"));
   site.expect_refused("-H n1,n3 x", "n3 is not in the Slurm allocation");
 }
 
