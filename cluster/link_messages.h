@@ -17,7 +17,7 @@
 ///
 /// A job on one host needs no beacon. Then each attempt is:
 ///
-///     muster:  ReservePort (to rank 0's host)      Start        [Stop] [Kill]
+///     muster:  ReservePort (to rank 0's host)      Start        [Finish] [Stop] [Kill]
 ///     agent:                       PortReserved        Output... RankEnded...  Idle
 ///
 /// A message with members lists them in `fields`, in the order in which they travel.
@@ -146,6 +146,9 @@ struct Notify {
   static auto fields(auto& self) { return std::tie(self.signal); }
 };
 
+/// All ranks have succeeded. The agent kills what they left behind as soon as none of it holds their output.
+struct Finish {};
+
 /// Asks the ranks to end, with this signal. Once they have, the agent kills what they left behind.
 struct Stop {
   int signal = 0;
@@ -182,19 +185,21 @@ struct Fence {
   static auto fields(auto& self) { return std::tie(self.ranks, self.data); }
 };
 
-using ToAgent = std::variant<Assign, OpenBeacon, Probe, ReservePort, Start, Notify, Stop, Kill, Input,
+using ToAgent = std::variant<Assign, OpenBeacon, Probe, ReservePort, Start, Notify, Finish, Stop, Kill, Input,
                              OutputTaken, RankMap, Fence>;
 
 // From an agent to `muster`.
 
 /// The answer to Assign.
 struct Ready {
+  /// The same for two agents only if they run on one host.
+  std::string identity{};
   Hardware hardware{};
   /// Those that are up, without loopback.
   std::vector<Interface> interfaces{};
   /// For each program, what keeps it from running here.
   std::vector<std::vector<Obstacle>> obstacles{};
-  static auto fields(auto& self) { return std::tie(self.hardware, self.interfaces, self.obstacles); }
+  static auto fields(auto& self) { return std::tie(self.identity, self.hardware, self.interfaces, self.obstacles); }
 };
 
 struct BeaconOpened {
@@ -231,6 +236,9 @@ struct RankEnded {
 /// No process of the attempt is left on this host, and all of its output has been sent.
 struct Idle {};
 
+/// Slurm has sent the agent SIGTERM, as it does to cancel a job. The ranks may have got it too.
+struct Cancelled {};
+
 struct InputWanted {};
 
 /// Bytes as a rank wrote them. They may begin and end within a line.
@@ -257,7 +265,7 @@ struct MpiServerLost {
   static auto fields(auto& self) { return std::tie(self.how); }
 };
 
-using FromAgent = std::variant<Ready, BeaconOpened, Probed, PortReserved, StartFailed, RankEnded, Idle,
+using FromAgent = std::variant<Ready, BeaconOpened, Probed, PortReserved, StartFailed, RankEnded, Idle, Cancelled,
                                InputWanted, Output, MpiStarted, MpiAborted, MpiServerLost, Fence>;
 
 }  // namespace muster::cluster

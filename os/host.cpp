@@ -5,6 +5,7 @@
 #include <sys/utsname.h>
 
 #include <filesystem>
+#include <fstream>
 #include <memory>
 
 #include "os/file_descriptor.h"
@@ -16,6 +17,13 @@ std::string host_name() {
   utsname names{};
   if (::uname(&names) != 0) throw_errno("cannot read the host's name");
   return names.nodename;
+}
+
+std::string host_identity() {
+  std::string boot;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
+  std::error_code unknown;
+  return host_name() + " " + boot + " " + std::filesystem::read_symlink("/proc/self/ns/net", unknown).string();
 }
 
 std::vector<Interface> interfaces() {

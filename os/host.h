@@ -7,6 +7,9 @@ namespace muster::os {
 
 std::string host_name();
 
+/// Equal in two processes only if they share the kernel, the host name and the network.
+std::string host_identity();
+
 struct Interface {
   std::string name;
   /// IPv4, dotted.

@@ -119,6 +119,10 @@ std::optional<ExitStatus> ChildProcess::poll() {
   return status_;
 }
 
+void ChildProcess::signal_group(int signal) const {
+  if (!status_) ::killpg(pid_, signal);
+}
+
 ExitStatus ChildProcess::end(std::chrono::milliseconds patience) {
   if (!status_ && !reap_within(patience)) {
     ::kill(pid_, SIGKILL);

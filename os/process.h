@@ -59,6 +59,8 @@ class ChildProcess {
 
   /// How the child has ended, if it has. It does not wait.
   std::optional<ExitStatus> poll();
+  /// Sends `signal` to the process group that the child leads, unless the child has been reaped.
+  void signal_group(int signal) const;
   /// Gives the child `patience` to end by itself, kills it if it does not, and says how it ended.
   ExitStatus end(std::chrono::milliseconds patience);
 

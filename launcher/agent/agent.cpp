@@ -66,9 +66,9 @@ int run_agent(const std::optional<std::string>& call_back_to) {
   // Slurm and systemd signal all processes of a job, but the agent must last through the ranks' grace period.
   os::block_signals({SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGPIPE});
   ByteStream link = open_link(call_back_to);
-  // Slurm's --signal may reach just the process that it started. Elsewhere signals for the ranks come by the
+  // Slurm's signals may reach just the process that it started. Elsewhere signals for the ranks come by the
   // link.
-  const std::vector<int> for_ranks = call_back_to ? std::vector{SIGUSR1, SIGUSR2} : std::vector<int>();
+  const std::vector<int> for_ranks = call_back_to ? std::vector{SIGUSR1, SIGUSR2, SIGTERM} : std::vector<int>();
 
   // Nothing is written to it: each end learns from it when the other's process has died.
   os::Pipe lifeline;

@@ -16,6 +16,11 @@ void OutputRelay::acknowledge(cluster::Stream stream) {
   serve(window(stream));
 }
 
+void OutputRelay::when_closed(Callback callback) {
+  on_closed_ = std::move(callback);
+  check_for_end();
+}
+
 void OutputRelay::drain() {
   for (Source& source : sources_) {
     // Reading up to the end instead could take for ever, if a process outside the job was handed the pipe.
@@ -29,6 +34,8 @@ void OutputRelay::drain() {
   }
   for (Window& window : windows_) window.ready.clear();
   sources_.clear();
+  closed_sources_ = 0;
+  on_closed_ = nullptr;
 }
 
 void OutputRelay::watch(Source& source) {
@@ -43,8 +50,17 @@ void OutputRelay::serve(Window& window) {
     Source& source = *window.ready.front();
     window.ready.pop_front();
     const ssize_t sent = forward(source);
-    if (sent > 0 || (sent < 0 && errno == EAGAIN)) watch(source);
+    if (sent > 0 || (sent < 0 && errno == EAGAIN)) {
+      watch(source);
+    } else {
+      ++closed_sources_;
+    }
   }
+  check_for_end();
+}
+
+void OutputRelay::check_for_end() {
+  if (on_closed_ && closed_sources_ == sources_.size()) std::exchange(on_closed_, nullptr)();
 }
 
 ssize_t OutputRelay::forward(Source& source) {

@@ -20,6 +20,8 @@ class OutputRelay {
   void add(int rank, cluster::Stream stream, os::FileDescriptor pipe);
   /// `muster` has taken one Output.
   void acknowledge(cluster::Stream stream);
+  /// Calls back once all pipes have been read to their ends, unless drain() comes first.
+  void when_closed(Callback callback);
   /// Sends what the pipes hold, and closes them. It overdraws the window to do so: a restart should not wait
   /// for a reader.
   void drain();
@@ -44,6 +46,7 @@ class OutputRelay {
   Window& window(cluster::Stream stream) { return windows_[static_cast<std::size_t>(stream)]; }
   void watch(Source& source);
   void serve(Window& window);
+  void check_for_end();
   /// Sends one chunk, and returns what read(2) did.
   ssize_t forward(Source& source);
 
@@ -51,6 +54,8 @@ class OutputRelay {
   LinkToSupervisor& link_;
   std::deque<Source> sources_;
   std::array<Window, 2> windows_;
+  std::size_t closed_sources_ = 0;
+  Callback on_closed_;
 };
 
 }  // namespace muster::launcher

@@ -39,7 +39,7 @@ RankLauncher::RankLauncher(cluster::Assign job, rlimit descriptor_limit)
 }
 
 cluster::Ready RankLauncher::survey() const {
-  cluster::Ready ready{.hardware = hardware_};
+  cluster::Ready ready{.identity = os::host_identity(), .hardware = hardware_};
   for (const auto& [name, address] : os::interfaces()) ready.interfaces.push_back({name, address});
   for (int program = 0; program < std::ssize(job_.programs); ++program)
     ready.obstacles.push_back(obstacles_to(program));

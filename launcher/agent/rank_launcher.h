@@ -29,6 +29,8 @@ class RankLauncher {
   RankLauncher(cluster::Assign job, rlimit descriptor_limit);
 
   const cluster::Assign& job() const { return job_; }
+  /// The user's, as they are on this host.
+  const cluster::Variables& variables_of(int program) const { return variables_.at(program); }
 
   /// What this host has, and what it lacks for each program.
   cluster::Ready survey() const;

@@ -83,7 +83,7 @@ class Worker {
     ranks_.emplace(descendants_);
     int local_rank = 0;
     try {
-      pmix_.emplace(loop_, start, [this](const cluster::FromAgent& message) { link_.send(message); });
+      pmix_.emplace(loop_, start, launcher_.value().variables_of(start.ranks.at(0).program), [this](const cluster::FromAgent& message) { link_.send(message); });
       for (; local_rank < std::ssize(start.ranks); ++local_rank) {
         adopt(start.ranks[local_rank].rank, launcher_.value().start(start, local_rank, *pmix_));
       }
@@ -97,6 +97,10 @@ class Worker {
 
   void on(const cluster::Notify& notify) {
     if (ranks_) ranks_->notify(notify.signal);
+  }
+
+  void on(cluster::Finish) {
+    if (ranks_) output_.when_closed([this] { on(cluster::Kill{}); });
   }
 
   void on(const cluster::Stop& stop) {
@@ -148,11 +152,17 @@ class Worker {
 
   void watch_signals() {
     signals_.when_readable([this] {
-      if (const auto signal = os::take_signal(signals_.fd())) {
-        signal->number == SIGCHLD ? reap(signal->sender) : on(cluster::Notify{signal->number});
-      }
+      if (const auto signal = os::take_signal(signals_.fd())) on(*signal);
       watch_signals();
     });
+  }
+
+  void on(os::Signal signal) {
+    switch (signal.number) {
+      case SIGCHLD: return reap(signal.sender);
+      case SIGTERM: return link_.send(cluster::Cancelled{});
+      default: return on(cluster::Notify{signal.number});
+    }
   }
 
   /// If several ranks have ended, `first` leads: the others may have died of its death.

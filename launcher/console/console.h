@@ -60,6 +60,8 @@ class Console {
   Callback on_closed_;
   std::optional<OutputFiles> files_;
   bool copy_to_console_;
+  /// The stream that the ranks' stderr arrives as.
+  cluster::Stream errors_;
   /// Stdout is the first and stderr the last. If they are one file they are one sink, so that they do not
   /// mix.
   std::deque<Sink> sinks_;

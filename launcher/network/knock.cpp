@@ -27,10 +27,11 @@ std::vector<os::FileDescriptor> knock(const std::vector<std::string>& addresses,
                                       const std::string& token, std::chrono::milliseconds limit,
                                       std::chrono::milliseconds afterwards) {
   using Clock = std::chrono::steady_clock;
-  std::vector<os::FileDescriptor> sockets;
-  std::vector<pollfd> awaited;  // poll passes over a negative descriptor
-  for (const std::string& address : addresses) {
-    awaited.push_back({sockets.emplace_back(os::connect_tcp(address, port)).get(), POLLIN, 0});
+  std::vector<os::FileDescriptor> sockets(addresses.size());
+  std::vector<pollfd> awaited(addresses.size());  // poll passes over a negative descriptor
+  for (std::size_t i = 0; i < addresses.size(); ++i) {
+    sockets[i] = os::connect_tcp(addresses[i], port);
+    awaited[i] = {sockets[i].get(), POLLIN, 0};
   }
   std::vector<std::size_t> heard(sockets.size());
   Clock::time_point deadline = Clock::now() + limit;

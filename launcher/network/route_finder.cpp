@@ -86,8 +86,8 @@ Routes RouteFinder::choose(std::uint16_t beacon_port) const {
     Routes routes{.master_address = candidates_[candidate].address, .addresses_clash = addresses_clash_};
     std::vector<std::string> cut_off;
     for (const auto& [index, host] : hosts_) {
-      if ((routes.interfaces[index] = interface_towards(index, candidate)).empty())
-        cut_off.push_back(host.name);
+      routes.interfaces[index] = interface_towards(index, candidate);
+      if (routes.interfaces[index].empty()) cut_off.push_back(host.name);
     }
     if (cut_off.empty()) return routes;
     if (!fewest_cut_off || cut_off.size() < fewest_cut_off->size()) fewest_cut_off = cut_off;

@@ -22,12 +22,14 @@ Service::Relay::Relay(EventLoop& loop, os::FileDescriptor rank, os::FileDescript
       from_server(
           loop, std::move(server), [this](std::string_view bytes) { to_rank.write(bytes); }, on_end) {}
 
-Service::Service(EventLoop& loop, const cluster::Start& start,
+Service::Service(EventLoop& loop, const cluster::Start& start, cluster::Variables environment,
                  std::function<void(const cluster::FromAgent&)> tell)
     : loop_(loop),
       tell_(std::move(tell)),
       job_{.job_namespace = "muster-" + start.secret, .host = start.host},
-      host_name_(start.host_name) {
+      host_name_(start.host_name),
+      environment_(std::move(environment)) {
+  std::erase_if(environment_, [](const auto& variable) { return variable.first.starts_with("PMIX_"); });
   for (const cluster::RankOrder& rank : start.ranks) job_.programs.push_back(rank.program);
   const auto judge = [this](const std::string& said) {
     return said.find(job_.job_namespace) != std::string::npos ? Doorway::Verdict::Admit
@@ -80,9 +82,9 @@ void Service::on(const cluster::RankMap& map) {
 }
 
 void Service::start_server(const cluster::RankMap& map) {
-  std::error_code unusable;
-  const std::filesystem::path parent = std::filesystem::temp_directory_path(unusable);
-  std::string folder = (unusable ? "/tmp" : parent) / "muster-mpi-XXXXXX";
+  const auto chosen = environment_.find("TMPDIR");
+  const bool usable = chosen != environment_.end() && ::access(chosen->second.c_str(), W_OK) == 0;
+  std::string folder = std::filesystem::absolute(usable ? chosen->second : "/tmp") / "muster-mpi-XXXXXX";
   if (!::mkdtemp(folder.data())) os::throw_errno("cannot create " + folder);
   job_.folder = folder;
   job_.map = map;
@@ -92,11 +94,9 @@ void Service::start_server(const cluster::RankMap& map) {
     os::throw_errno("cannot make a link");
   os::FileDescriptor own(ends[0]);
   const os::FileDescriptor other(ends[1]);
-  cluster::Variables environment = cluster::process_variables();
-  std::erase_if(environment, [](const auto& variable) { return variable.first.starts_with("PMIX_"); });
   server_ = os::start_process({.path = "/proc/self/exe",
                                .arguments = {"muster", std::string(kServerFlag)},
-                               .environment = environment,
+                               .environment = environment_,
                                .streams = {other.get(), STDERR_FILENO, STDERR_FILENO}});
 
   const auto on_message = [this](const FromServer& message) {

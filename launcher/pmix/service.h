@@ -26,7 +26,7 @@ namespace muster::launcher::pmix {
 class Service {
  public:
   /// `tell` sends to `muster`. Throws std::system_error.
-  Service(EventLoop& loop, const cluster::Start& start, std::function<void(const cluster::FromAgent&)> tell);
+  Service(EventLoop& loop, const cluster::Start& start, cluster::Variables environment, std::function<void(const cluster::FromAgent&)> tell);
   Service(const Service&) = delete;
   Service& operator=(const Service&) = delete;
   /// Removes the files of the server and the ranks, which should be gone.
@@ -66,6 +66,8 @@ class Service {
   std::function<void(const cluster::FromAgent&)> tell_;
   Register job_;
   std::string host_name_;
+  /// The job's, so that the server finds the libpmix and the TMPDIR that the ranks do.
+  cluster::Variables environment_;
   std::optional<Doorway> door_;
   std::vector<std::pair<os::FileDescriptor, std::string>> waiting_;
   std::list<std::optional<Relay>> relays_;

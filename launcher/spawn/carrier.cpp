@@ -1,7 +1,5 @@
 #include "launcher/spawn/carrier.h"
 
-#include <algorithm>
-#include <sstream>
 #include <utility>
 
 #include <muster/error.h>
@@ -14,7 +12,7 @@
 namespace muster::launcher {
 namespace {
 
-constexpr std::size_t kErrorsKept = 2048;
+constexpr std::size_t kLongestLine = 1024;
 constexpr std::size_t kLinesShown = 2;
 
 }  // namespace
@@ -29,10 +27,7 @@ Carrier::Carrier(const Spawner::Setting& setting, const std::vector<std::string>
   os::Pipe in;
   os::Pipe out;
   os::Pipe errors;
-  error_reader_.emplace(setting.loop, std::move(errors.read_end), [this](std::string_view bytes) {
-    errors_ += bytes;
-    errors_.erase(0, errors_.size() - std::min(errors_.size(), kErrorsKept));
-  });
+  error_reader_.emplace(setting.loop, std::move(errors.read_end), [this](std::string_view bytes) { take_errors(bytes); });
   try {
     process_.emplace(
         os::start_process({.path = *path,
@@ -56,14 +51,18 @@ os::ExitStatus Carrier::end(std::chrono::steady_clock::time_point deadline) {
 
 std::string Carrier::last_words() {
   error_reader_->read();
-  std::vector<std::string> lines;
-  std::istringstream text(errors_);
-  for (std::string line; std::getline(text, line);) {
-    std::erase_if(line, [](unsigned char byte) { return byte < ' '; });
-    if (!line.empty()) lines.push_back(line);
-    if (lines.size() > kLinesShown) lines.erase(lines.begin());
+  take_errors("\n");
+  return error_lines_.empty() ? "" : ": " + joined({error_lines_.begin(), error_lines_.end()}, " / ");
+}
+
+void Carrier::take_errors(std::string_view bytes) {
+  for (const char byte : bytes) {
+    if (static_cast<unsigned char>(byte) >= ' ' && unfinished_line_.size() < kLongestLine) unfinished_line_ += byte;
+    if (byte != '\n' || unfinished_line_.empty()) continue;
+    error_lines_.push_back(std::exchange(unfinished_line_, ""));
+    if (error_lines_.size() > kLinesShown) error_lines_.pop_front();
+    if (on_error_line_) on_error_line_(error_lines_.back());
   }
-  return lines.empty() ? "" : ": " + joined(lines, " / ");
 }
 
 std::vector<std::string> agent_paths(const Plan& plan) {

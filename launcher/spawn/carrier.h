@@ -1,6 +1,9 @@
 #pragma once
 
 #include <chrono>
+#include <csignal>
+#include <deque>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -26,6 +29,12 @@ class Carrier {
   /// Its stdout and stdin. Call it once.
   ByteStream take_streams();
 
+  /// Calls back with each line of its stderr.
+  void on_error_line(std::function<void(const std::string&)> handler) { on_error_line_ = std::move(handler); }
+
+  /// Tells it and its helpers to end. That is for one that is still connecting, and has no link to close.
+  void cancel() { process_->signal_group(SIGTERM); }
+
   /// Waits until it has ended or `deadline` has come, kills it then, and says how it ended.
   os::ExitStatus end(std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::now() +
                                                                       kCarrierPatience);
@@ -34,8 +43,12 @@ class Carrier {
   std::string last_words();
 
  private:
+  void take_errors(std::string_view bytes);
+
   ByteStream streams_;
-  std::string errors_;
+  std::deque<std::string> error_lines_;
+  std::string unfinished_line_;
+  std::function<void(const std::string&)> on_error_line_;
   std::optional<Inlet> error_reader_;
   std::optional<os::ChildProcess> process_;
 };

@@ -25,6 +25,7 @@ std::string for_a_shell(const std::vector<std::string>& words) {
 std::vector<std::string> remote_command(const Plan& plan, const Host& host) {
   std::vector<std::string> command = plan.spawn.remote_shell;
   if (std::filesystem::path(command.front()).filename() == "ssh") {
+    std::erase(command, "-n");  // It would close the link, which is ssh's stdin.
     // ssh keeps the first value of an option, so the user's win. A terminal would corrupt the link.
     command.insert(command.end(), {"-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=20"});
   }
@@ -40,6 +41,9 @@ class ShellSpawner final : public Spawner {
 
   ~ShellSpawner() override {
     const auto deadline = std::chrono::steady_clock::now() + kCarrierPatience;
+    for (auto& [host, agent] : agents_) {
+      if (!agent.greeting->greeted()) agent.carrier.cancel();
+    }
     for (auto& [host, agent] : agents_) agent.carrier.end(deadline);
   }
 

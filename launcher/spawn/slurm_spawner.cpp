@@ -26,6 +26,7 @@ class SlurmSpawner final : public Spawner {
 
   ~SlurmSpawner() override {
     const auto deadline = std::chrono::steady_clock::now() + kCarrierPatience;
+    for (const auto& [node, awaited] : awaited_) awaited.step->carrier.cancel();
     for (Step& step : steps_) step.carrier.end(deadline);
   }
 
@@ -93,6 +94,9 @@ class SlurmSpawner final : public Spawner {
       step.output.emplace(
           setting_.loop, step.carrier.take_streams().in,
           [this, &step](std::string_view bytes) { read(step, bytes); }, [this, &step] { on_end(step); });
+      step.carrier.on_error_line([this, &step](const std::string& line) {
+        setting_.loop.post([this, &step, nodes = nodes_of_failed_tasks(line)] { on_failed(step, nodes); });
+      });
       for (const std::string& node : planned.nodes) awaited_[node] = {by_node.at(node), &step};
     }
   }
@@ -149,6 +153,14 @@ class SlurmSpawner final : public Spawner {
     setting_.handlers.on_connected(
         awaited_.extract(node).mapped().host,
         ByteStream::of_socket(std::move(socket), verify_introduction(said, keys_)));
+  }
+
+  /// srun goes on while any of its tasks does, and tells of the others only in words.
+  void on_failed(Step& step, const std::vector<std::string>& nodes) {
+    for (const std::string& node : nodes) {
+      if (!awaited_.contains(node) || awaited_.at(node).step != &step) continue;
+      setting_.handlers.on_failed(awaited_.extract(node).mapped().host, "did not start" + step.carrier.last_words());
+    }
   }
 
   void on_end(Step& step) {

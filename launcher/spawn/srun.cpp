@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <sstream>
 
+#include <muster/error.h>
+
 #include "cluster/host_list.h"
 #include "launcher/words.h"
 
@@ -75,6 +77,16 @@ GpusByNode parse_gpus(std::string_view output) {
     }
   }
   return gpus;
+}
+
+// "srun: error: node[2-3]: tasks 1-2: Exited with exit code 127"
+std::vector<std::string> nodes_of_failed_tasks(std::string_view line) try {
+  constexpr std::string_view kStart = "srun: error: ";
+  const std::size_t end = line.find(": task", kStart.size());
+  if (!line.starts_with(kStart) || end == std::string_view::npos) return {};
+  return cluster::expand_host_list(line.substr(kStart.size(), end - kStart.size()));
+} catch (const InputError&) {
+  return {};
 }
 
 std::vector<SrunStep> plan_steps(const std::vector<std::string>& nodes, const GpusByNode& gpus,

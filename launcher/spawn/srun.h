@@ -24,6 +24,9 @@ using GpusByNode = std::map<std::string, int>;
 /// Reads the output of that command. Throws InputError.
 GpusByNode parse_gpus(std::string_view output);
 
+/// The nodes on which a line of srun's stderr says that tasks have failed.
+std::vector<std::string> nodes_of_failed_tasks(std::string_view line);
+
 struct SrunStep {
   std::vector<std::string> nodes;
   /// All but the program.

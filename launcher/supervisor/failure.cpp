@@ -11,6 +11,7 @@ namespace {
 
 Failure::Kind kind_of(os::ExitStatus status) {
   if (status.code == kExitBadInput) return Failure::Kind::Fatal;
+  if (status.shell_status() == 128 + SIGTERM) return Failure::Kind::Terminated;
   // A lost peer shows as an error exit, as an uncaught exception, or as a write to a closed socket.
   const bool gave_up = status.signal == 0 || status.signal == SIGABRT || status.signal == SIGPIPE;
   return gave_up ? Failure::Kind::Suspect : Failure::Kind::Crash;

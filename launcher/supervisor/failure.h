@@ -14,6 +14,8 @@ struct Failure {
     Abort,
     /// A rank gave up. That may be no more than its answer to another rank's failure.
     Suspect,
+    /// A rank got SIGTERM from outside. That may be the first sign that the whole job is being cancelled.
+    Terminated,
     /// No other rank can have caused it.
     Crash,
     /// No other rank can have caused it, and a restart cannot help.

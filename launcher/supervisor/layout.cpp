@@ -84,6 +84,7 @@ Layout::Progress Layout::prepare(const std::vector<Absence>& absent) {
   if (!troubles.empty()) return {.outcome = troubles.refusal()};
   if (used_.size() == 1) return {.outcome = prepared()};
 
+  warn_of_aliases();
   std::map<std::size_t, RouteFinder::Host> hosts;
   for (const std::size_t host : used_) hosts[host] = {plan_.hosts[host].name, surveys_.at(host).interfaces};
   try {
@@ -112,6 +113,18 @@ void Layout::place_ranks() {
   }
   for (const std::size_t host : host_of_rank_) {
     if (position_.try_emplace(host, static_cast<int>(used_.size())).second) used_.push_back(host);
+  }
+}
+
+void Layout::warn_of_aliases() {
+  std::map<std::string, std::string> names;
+  for (const std::size_t host : used_) {
+    const std::string& name = plan_.hosts[host].name;
+    if (const auto [first, is_new] = names.try_emplace(surveys_.at(host).identity, name); !is_new) {
+      placement_.notices.push_back(first->second + " and " + name +
+                                   " are one host, so ranks there will share local ranks, cores and GPUs; "
+                                   "give it one name");
+    }
   }
 }
 

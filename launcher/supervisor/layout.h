@@ -41,6 +41,7 @@ class Layout {
 
  private:
   void place_ranks();
+  void warn_of_aliases();
   event::Prepared prepared() const;
 
   const Plan& plan_;

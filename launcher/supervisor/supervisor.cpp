@@ -38,7 +38,7 @@ void Supervisor::on(event::Launched) {
 }
 
 void Supervisor::on(const event::Heard& heard) {
-  if (phase_ == Phase::Flushing) return;
+  if (phase_ == Phase::Flushing && !std::holds_alternative<cluster::Cancelled>(heard.message)) return;
   std::visit([&](const auto& message) { on(heard.host, message); }, heard.message);
 }
 
@@ -73,7 +73,10 @@ void Supervisor::on(const event::Refused& refused) {
 
 void Supervisor::on(event::Signalled signalled) {
   const int signal = signalled.signal;
-  if (signal == SIGUSR1 || signal == SIGUSR2) return tell_busy_agents(cluster::Notify{signal});
+  if (signal == SIGUSR1 || signal == SIGUSR2) {
+    if (busy_agents_ == 0) say("got " + os::signal_name(signal) + ", but no rank is running to take it");
+    return tell_busy_agents(cluster::Notify{signal});
+  }
   if (!interruption_) return interrupt("got " + os::signal_name(signal), signal, 128 + signal);
   if (signal == SIGINT) hurry();
 }
@@ -101,7 +104,12 @@ void Supervisor::on(event::TimePassed) {
     case Phase::Reserving:
       return fail(
           Failure::of_agent(Failure::Kind::Fatal, name_of(layout_->master), "did not answer " + in_time));
-    case Phase::Settling: return stop_ranks(SIGTERM, kTerminateTime);
+    case Phase::Settling: return first_cause_ ? stop_ranks(SIGTERM, kTerminateTime) : clear_up();
+    case Phase::Finishing:
+      say("the ranks have ended, but processes that they started still hold their output; waiting for up to " +
+          in_seconds(policy_.grace));
+      return enter(Phase::Lingering, policy_.grace);
+    case Phase::Lingering:
     case Phase::Stopping: return kill_ranks();
     case Phase::Killing: return give_up_on_hosts();
     case Phase::BackingOff: return begin_attempt();
@@ -180,6 +188,10 @@ void Supervisor::on(std::size_t host, cluster::Idle) {
   if (busy_agents_ == 0) end_attempt();
 }
 
+void Supervisor::on(std::size_t host, cluster::Cancelled) {
+  if (!interruption_) interrupt("Slurm has sent SIGTERM to the job on " + name_of(host), SIGTERM, 128 + SIGTERM);
+}
+
 void Supervisor::begin_attempt() {
   attempt_start_ = now_;
   for (std::size_t host = 0; host < agents_.size(); ++host) {
@@ -246,7 +258,9 @@ void Supervisor::interrupt(const std::string& reason, int signal, int status) {
   const std::string how =
       undisturbed() ? "the ranks have " + in_seconds(policy_.grace) + " to end" : "stopping";
   const char* hint = undisturbed() && signal == SIGINT ? " (Ctrl-C again ends them at once)" : "";
-  actions_.emplace_back(action::Say{reason + "; " + how + hint});
+  say(reason + "; " + how + hint);
+  // Whoever signals all processes of a job may reach a rank first.
+  if (first_cause_ && first_cause_->status == 128 + signal) first_cause_.reset();
 
   if (undisturbed()) {
     stop_ranks(signal, policy_.grace);
@@ -264,13 +278,19 @@ void Supervisor::hurry() {
   if (phase_ == Phase::Flushing) exit();
 }
 
+// What is left may be a filter, such as tee, that has not written all of the ranks' output yet.
+void Supervisor::clear_up() {
+  tell_busy_agents(cluster::Finish{});
+  enter(Phase::Finishing, kTerminateTime);
+}
+
 void Supervisor::stop_ranks(int signal, std::chrono::milliseconds patience) {
   tell_busy_agents(cluster::Stop{signal});
   enter(Phase::Stopping, patience);
 }
 
 void Supervisor::kill_ranks() {
-  if (interruption_) actions_.emplace_back(action::Say{"killing what is left of the job"});
+  if (interruption_ || phase_ == Phase::Lingering) say("killing what is left of the job");
   tell_busy_agents(cluster::Kill{});
   enter(Phase::Killing, interruption_ ? kHurriedTime : kKillTime);
 }
@@ -341,6 +361,8 @@ void Supervisor::set_agent(std::size_t host, Agent state) {
   tally(std::exchange(agents_[host], state), -1);
   tally(state, +1);
 }
+
+void Supervisor::say(const std::string& text) { actions_.emplace_back(action::Say{text}); }
 
 void Supervisor::tell(std::size_t host, const cluster::ToAgent& message) {
   actions_.emplace_back(std::in_place_type<action::Send>, host, message);

@@ -31,6 +31,7 @@ inline constexpr std::chrono::seconds kHurriedTime{2};
 ///         ^          (once)                                                         |
 ///         +------------------------------- BackingOff <-----------------------------+
 ///
+/// If all ranks have succeeded and left processes behind, Finishing and Lingering come after Settling.
 /// An attempt is over, in whatever phase, as soon as no host has any of its processes.
 class Supervisor {
  public:
@@ -50,6 +51,8 @@ class Supervisor {
     Reserving,
     Running,
     Settling,
+    Finishing,
+    Lingering,
     Stopping,
     Killing,
     BackingOff,
@@ -81,6 +84,7 @@ class Supervisor {
   void on(std::size_t host, const cluster::StartFailed& failed);
   void on(std::size_t host, const cluster::RankEnded& ended);
   void on(std::size_t host, cluster::Idle);
+  void on(std::size_t host, cluster::Cancelled);
   void on(std::size_t host, cluster::MpiStarted);
   void on(std::size_t host, const cluster::MpiAborted& aborted);
   void on(std::size_t host, const cluster::MpiServerLost& lost);
@@ -94,6 +98,7 @@ class Supervisor {
   void fail(Failure failure);
   void interrupt(const std::string& reason, int signal, int status);
   void hurry();
+  void clear_up();
   void stop_ranks(int signal, std::chrono::milliseconds patience);
   void kill_ranks();
   void give_up_on_hosts();
@@ -103,9 +108,10 @@ class Supervisor {
   void exit();
 
   /// Whether ranks are running, and none has been told to end.
-  bool undisturbed() const { return phase_ == Phase::Running || phase_ == Phase::Settling; }
+  bool undisturbed() const { return phase_ >= Phase::Running && phase_ < Phase::Stopping; }
   void enter(Phase phase, std::optional<std::chrono::nanoseconds> limit = std::nullopt);
   void set_agent(std::size_t host, Agent state);
+  void say(const std::string& text);
   void tell(std::size_t host, const cluster::ToAgent& message);
   void tell_busy_agents(const cluster::ToAgent& message);
   const std::string& name_of(std::size_t host) const { return host_names_[host]; }

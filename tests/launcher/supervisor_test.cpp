@@ -17,6 +17,7 @@ using Lines = std::vector<std::string>;
 std::string text_of(const cluster::ToAgent& message) {
   if (const auto* stop = std::get_if<cluster::Stop>(&message)) return "stop " + os::signal_name(stop->signal);
   if (const auto* notify = std::get_if<cluster::Notify>(&message)) return os::signal_name(notify->signal);
+  if (std::holds_alternative<cluster::Finish>(message)) return "finish";
   return std::holds_alternative<cluster::Kill>(message) ? "kill" : "reserve";
 }
 
@@ -216,6 +217,37 @@ TEST_F(SupervisorTest, ARankThatFailsDoesNotShortenTheGrace) {
   EXPECT_THAT(wait(20s), testing::Contains("b: kill"));
   EXPECT_THAT(all_gone(), ElementsAre("rank 0 on a was killed by SIGSEGV", "flush"));
   EXPECT_THAT(wait(kHurriedTime), ElementsAre("exit 143"));
+}
+
+TEST_F(SupervisorTest, ACancellationThatReachesARankFirstStillLeavesTheGrace) {
+  EXPECT_THAT(hear(1, RankEnded{1, 0, SIGTERM}), IsEmpty());
+  EXPECT_THAT(hear(1, cluster::Cancelled{}), ElementsAre(HasSubstr("20 s to end"), "a: stop SIGTERM", "b: stop SIGTERM"));
+  EXPECT_THAT(hear(0, cluster::Cancelled{}), IsEmpty());
+  EXPECT_EQ(supervisor.deadline(), now + 20s);
+  EXPECT_THAT(all_gone(), ElementsAre("flush"));
+  EXPECT_EQ(exit(), "exit 143");
+}
+
+TEST_F(SupervisorTest, ACancelledJobIsNoSuccessEvenIfItsRanksWereQuicker) {
+  all_gone();
+  hear(0, cluster::Cancelled{});
+  EXPECT_EQ(exit(), "exit 143");
+}
+
+TEST_F(SupervisorTest, WhatHoldsTheOutputOfAFinishedJobGetsTheGrace) {
+  hear(0, RankEnded{0});
+  hear(1, RankEnded{1});
+  hear(0, cluster::Idle{});
+  EXPECT_THAT(wait(kSettleTime), ElementsAre("b: finish"));
+  EXPECT_THAT(wait(kTerminateTime), ElementsAre(HasSubstr("waiting for up to 20 s")));
+  EXPECT_THAT(wait(20s), ElementsAre("killing what is left of the job", "b: kill"));
+  all_gone();
+  EXPECT_EQ(exit(), "exit 0");
+}
+
+TEST_F(SupervisorStartTest, SaysSoWhenNoRankCanTakeASignal) {
+  launch();
+  EXPECT_THAT(handle(event::Signalled{SIGUSR1}), ElementsAre("got SIGUSR1, but no rank is running to take it"));
 }
 
 TEST_F(SupervisorTest, ASignalDuringBackOffEndsTheJob) {

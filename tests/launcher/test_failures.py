@@ -84,8 +84,28 @@ def test_bad_input_is_not_restarted(jobs):
 
 
 def test_a_job_that_succeeds_leaves_no_daemon(jobs):
-    result = jobs.run("-np", 2, "sh", "-c", "trap '' TERM; setsid sleep 60 & sleep 60 &")
+    result = jobs.run("-np", 2, "sh", "-c", "trap '' TERM; exec >&- 2>&-; setsid sleep 60 & sleep 60 &")
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_a_filter_that_outlives_its_rank_may_finish_the_output(jobs):
+    result = jobs.run("-np", 2, "bash", "-c", "exec > >(sleep 0.5; cat); echo $RANK")  # the lag under test
+    assert (result.returncode, sorted(result.stdout.split())) == (0, ["0", "1"])
+
+
+def test_a_daemon_that_holds_the_output_is_killed_after_the_grace_with_a_notice(jobs):
+    result = jobs.run("-np", 2, "--grace", 0.1, "sh", "-c", "trap '' TERM; setsid sleep 60 &")
+    assert result.returncode == 0
+    assert "still hold their output; waiting for up to 0.1 s\nmuster: killing what is left" in result.stderr
+
+
+def test_the_report_repeats_last_words_that_were_merged_into_stdout(jobs):
+    script = """
+    trap 'echo peer gone >&2; exit 1' TERM; touch up$RANK
+    [ $RANK = 0 ] && { sleep 60 & wait; }
+    until [ -e up0 ]; do sleep 0.01; done; echo out of memory >&2; exit 3"""
+    result = jobs.run("-np", 2, "--merge-stderr-to-stdout", "sh", "-c", script)
+    assert result.stderr.splitlines()[-1] == "muster:   rank 1 said: out of memory"
 
 
 @pytest.mark.parametrize(("victim", "status"), [("muster", -9), ("muster-keeper", 69), ("muster-worker", 69)])

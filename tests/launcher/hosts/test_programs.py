@@ -65,6 +65,12 @@ def test_mpi_across_hosts(remote, allreduce, mapping):
     assert files_left(remote) == before
 
 
+def test_mpi_keeps_its_files_in_the_tmpdir_of_the_job(remote):
+    (remote.folder / "scratch").mkdir()
+    look = mpi4py("import os; print(any(name.startswith('muster-mpi') for name in os.listdir('scratch')))")
+    assert remote.lines("-H", "node1", *look, env={"TMPDIR": remote.folder / "scratch"}) == ["True"]
+
+
 def test_mpi_under_slurm(remote, slurm, allreduce):
     assert remote.lines(allreduce, wrapper=["salloc", "-N2", "--ntasks-per-node=2"]) == SUMS
 

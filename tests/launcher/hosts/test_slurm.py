@@ -129,3 +129,26 @@ def test_a_stranger_at_the_port_gets_nothing_and_keeps_nobody_waiting(remote):
     wrapper = [*salloc("-N2", "-n2"), "env", f"PATH={srun.parent}:/usr/bin:/bin"]
     assert remote.lines("--port-range", "20000-20001", "hostname", wrapper=wrapper) == ["node1", "node2"]
     assert re.fullmatch(r"[0-9a-f]{64}", (remote.folder / "heard").read_text()), "the public key, and no more"
+
+
+def test_a_node_whose_agent_dies_at_the_start_is_named_with_slurms_words(remote):
+    stand_in = remote.script("bin/muster", f'#!/bin/sh\n[ $(hostname) = node2 ] && exit 7\nexec {MUSTER} "$@"\n')
+    result = remote.run("--prefix", stand_in.parent.parent, "true", wrapper=salloc("-N2", "-n2"))
+    assert result.returncode == 69
+    assert re.search(r"the agent on node2 did not start: .*Exited with exit code 7", result.stderr), result.stderr
+
+
+@pytest.mark.parametrize("target", ["job", "step", "agents alone"])
+def test_scancel_leaves_time_to_save_below_a_wrapper_and_restarts_nothing(remote, target):
+    save = 'trap "" TERM; sleep 3; touch saved.$RANK; exit 0'  # longer than ranks get after a crash
+    program = f"trap '{save}' TERM; touch up.$RANK; while :; do sleep 0.05; done"
+    job = submit(remote, "--max-restarts", 1, "sh", "-c", 'sh -c "$0"; echo not reached', program)
+    remote.await_files(*(f"up.{rank}" for rank in range(8)))
+    if target == "agents alone":  # as under Slurm's cgroup tracking
+        remote.signal("node2", "muster-keeper", "TERM")
+    else:
+        remote.shell("head", f"scancel {job}" if target == "job" else f"scancel --signal=TERM {job}.0")
+    remote.await_files(*(f"saved.{rank}" for rank in range(8)))
+    status, out = outcome(remote, job)
+    assert status == 143, out
+    assert "restarting" not in out

@@ -180,3 +180,24 @@ def test_a_host_whose_link_is_cut_is_named(remote):
 @pytest.mark.parametrize(("program", "status"), [("no-such-program", 127), ("/etc/hosts", 126)])
 def test_a_program_that_cannot_run(remote, program, status):
     assert remote.run("-H", "node1,node2", program).returncode == status
+
+
+def test_one_host_under_two_names_gets_a_warning(remote):
+    address = remote.shell("head", "getent hosts node1").split()[0]
+    result = remote.run("-H", f"node1,{address},node2", "true")
+    assert result.returncode == 0
+    assert result.stderr.startswith(f"muster: node1 and {address} are one host")
+    assert result.stderr.count("\n") == 1
+
+
+def test_ssh_is_not_let_to_close_the_link(remote):
+    assert remote.lines("-H", "node1", "--mca", "plm_rsh_args", "-n -q", "hostname") == ["node1"]
+
+
+def test_ctrl_c_ends_a_remote_shell_that_is_still_connecting_and_its_helpers(remote):
+    shell = remote.script("slow", "#!/bin/sh\nsleep 600 & touch connecting; wait\n")
+    process = remote.start("-H", "node1", "--mca", "plm_rsh_agent", shell, "true")
+    remote.await_files("connecting")
+    remote.signal("head", "muster", "INT")
+    assert remote.finish(process).returncode == 130
+    remote.await_no_process()
