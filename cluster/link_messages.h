@@ -199,7 +199,9 @@ struct Ready {
   std::vector<Interface> interfaces{};
   /// For each program, what keeps it from running here.
   std::vector<std::vector<Obstacle>> obstacles{};
-  static auto fields(auto& self) { return std::tie(self.identity, self.hardware, self.interfaces, self.obstacles); }
+  static auto fields(auto& self) {
+    return std::tie(self.identity, self.hardware, self.interfaces, self.obstacles);
+  }
 };
 
 struct BeaconOpened {
@@ -265,7 +267,7 @@ struct MpiServerLost {
   static auto fields(auto& self) { return std::tie(self.how); }
 };
 
-using FromAgent = std::variant<Ready, BeaconOpened, Probed, PortReserved, StartFailed, RankEnded, Idle, Cancelled,
-                               InputWanted, Output, MpiStarted, MpiAborted, MpiServerLost, Fence>;
+using FromAgent = std::variant<Ready, BeaconOpened, Probed, PortReserved, StartFailed, RankEnded, Idle,
+                               Cancelled, InputWanted, Output, MpiStarted, MpiAborted, MpiServerLost, Fence>;
 
 }  // namespace muster::cluster

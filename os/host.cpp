@@ -23,7 +23,8 @@ std::string host_identity() {
   std::string boot;
   std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
   std::error_code unknown;
-  return host_name() + " " + boot + " " + std::filesystem::read_symlink("/proc/self/ns/net", unknown).string();
+  return host_name() + " " + boot + " " +
+         std::filesystem::read_symlink("/proc/self/ns/net", unknown).string();
 }
 
 std::vector<Interface> interfaces() {

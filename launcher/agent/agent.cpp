@@ -68,7 +68,8 @@ int run_agent(const std::optional<std::string>& call_back_to) {
   ByteStream link = open_link(call_back_to);
   // Slurm's signals may reach just the process that it started. Elsewhere signals for the ranks come by the
   // link.
-  const std::vector<int> for_ranks = call_back_to ? std::vector{SIGUSR1, SIGUSR2, SIGTERM} : std::vector<int>();
+  const std::vector<int> for_ranks =
+      call_back_to ? std::vector{SIGUSR1, SIGUSR2, SIGTERM} : std::vector<int>();
 
   // Nothing is written to it: each end learns from it when the other's process has died.
   os::Pipe lifeline;

@@ -83,7 +83,8 @@ class Worker {
     ranks_.emplace(descendants_);
     int local_rank = 0;
     try {
-      pmix_.emplace(loop_, start, launcher_.value().variables_of(start.ranks.at(0).program), [this](const cluster::FromAgent& message) { link_.send(message); });
+      pmix_.emplace(loop_, start, launcher_.value().variables_of(start.ranks.at(0).program),
+                    [this](const cluster::FromAgent& message) { link_.send(message); });
       for (; local_rank < std::ssize(start.ranks); ++local_rank) {
         adopt(start.ranks[local_rank].rank, launcher_.value().start(start, local_rank, *pmix_));
       }

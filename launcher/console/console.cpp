@@ -45,7 +45,8 @@ int terminal_columns(int fd) {
 }
 
 Console::Console(EventLoop& loop, const StreamOptions& options, Callback on_closed)
-    : on_closed_(std::move(on_closed)), copy_to_console_(options.folder.empty() || options.copy_to_console),
+    : on_closed_(std::move(on_closed)),
+      copy_to_console_(options.folder.empty() || options.copy_to_console),
       errors_(options.merge_stderr ? cluster::Stream::Stdout : cluster::Stream::Stderr) {
   if (!options.folder.empty()) files_.emplace(options.folder);
   if (!is_same_file(STDOUT_FILENO, STDERR_FILENO))
@@ -58,8 +59,7 @@ void Console::expect(int ranks) {
 }
 
 void Console::show(const cluster::Output& output, Callback on_taken) {
-  if (output.stream == errors_)
-    last_words_.record(output.rank, output.bytes, copy_to_console_);
+  if (output.stream == errors_) last_words_.record(output.rank, output.bytes, copy_to_console_);
   Sink& sink = sink_of(output.stream);
   if (files_) submit(sink, [files = *files_, output] { return files.append(output); }, {});
   write(sink, copy_to_console_ ? sink.merger.add({output.rank, output.stream}, output.bytes) : "",

@@ -26,7 +26,8 @@ namespace muster::launcher::pmix {
 class Service {
  public:
   /// `tell` sends to `muster`. Throws std::system_error.
-  Service(EventLoop& loop, const cluster::Start& start, cluster::Variables environment, std::function<void(const cluster::FromAgent&)> tell);
+  Service(EventLoop& loop, const cluster::Start& start, cluster::Variables environment,
+          std::function<void(const cluster::FromAgent&)> tell);
   Service(const Service&) = delete;
   Service& operator=(const Service&) = delete;
   /// Removes the files of the server and the ranks, which should be gone.

@@ -27,7 +27,8 @@ Carrier::Carrier(const Spawner::Setting& setting, const std::vector<std::string>
   os::Pipe in;
   os::Pipe out;
   os::Pipe errors;
-  error_reader_.emplace(setting.loop, std::move(errors.read_end), [this](std::string_view bytes) { take_errors(bytes); });
+  error_reader_.emplace(setting.loop, std::move(errors.read_end),
+                        [this](std::string_view bytes) { take_errors(bytes); });
   try {
     process_.emplace(
         os::start_process({.path = *path,
@@ -57,7 +58,8 @@ std::string Carrier::last_words() {
 
 void Carrier::take_errors(std::string_view bytes) {
   for (const char byte : bytes) {
-    if (static_cast<unsigned char>(byte) >= ' ' && unfinished_line_.size() < kLongestLine) unfinished_line_ += byte;
+    if (static_cast<unsigned char>(byte) >= ' ' && unfinished_line_.size() < kLongestLine)
+      unfinished_line_ += byte;
     if (byte != '\n' || unfinished_line_.empty()) continue;
     error_lines_.push_back(std::exchange(unfinished_line_, ""));
     if (error_lines_.size() > kLinesShown) error_lines_.pop_front();

@@ -159,7 +159,8 @@ class SlurmSpawner final : public Spawner {
   void on_failed(Step& step, const std::vector<std::string>& nodes) {
     for (const std::string& node : nodes) {
       if (!awaited_.contains(node) || awaited_.at(node).step != &step) continue;
-      setting_.handlers.on_failed(awaited_.extract(node).mapped().host, "did not start" + step.carrier.last_words());
+      setting_.handlers.on_failed(awaited_.extract(node).mapped().host,
+                                  "did not start" + step.carrier.last_words());
     }
   }
 

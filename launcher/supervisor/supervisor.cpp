@@ -106,7 +106,8 @@ void Supervisor::on(event::TimePassed) {
           Failure::of_agent(Failure::Kind::Fatal, name_of(layout_->master), "did not answer " + in_time));
     case Phase::Settling: return first_cause_ ? stop_ranks(SIGTERM, kTerminateTime) : clear_up();
     case Phase::Finishing:
-      say("the ranks have ended, but processes that they started still hold their output; waiting for up to " +
+      say("the ranks have ended, but processes that they started still hold their output; waiting for up "
+          "to " +
           in_seconds(policy_.grace));
       return enter(Phase::Lingering, policy_.grace);
     case Phase::Lingering:
@@ -189,7 +190,8 @@ void Supervisor::on(std::size_t host, cluster::Idle) {
 }
 
 void Supervisor::on(std::size_t host, cluster::Cancelled) {
-  if (!interruption_) interrupt("Slurm has sent SIGTERM to the job on " + name_of(host), SIGTERM, 128 + SIGTERM);
+  if (!interruption_)
+    interrupt("Slurm has sent SIGTERM to the job on " + name_of(host), SIGTERM, 128 + SIGTERM);
 }
 
 void Supervisor::begin_attempt() {

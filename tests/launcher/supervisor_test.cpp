@@ -221,7 +221,8 @@ TEST_F(SupervisorTest, ARankThatFailsDoesNotShortenTheGrace) {
 
 TEST_F(SupervisorTest, ACancellationThatReachesARankFirstStillLeavesTheGrace) {
   EXPECT_THAT(hear(1, RankEnded{1, 0, SIGTERM}), IsEmpty());
-  EXPECT_THAT(hear(1, cluster::Cancelled{}), ElementsAre(HasSubstr("20 s to end"), "a: stop SIGTERM", "b: stop SIGTERM"));
+  EXPECT_THAT(hear(1, cluster::Cancelled{}),
+              ElementsAre(HasSubstr("20 s to end"), "a: stop SIGTERM", "b: stop SIGTERM"));
   EXPECT_THAT(hear(0, cluster::Cancelled{}), IsEmpty());
   EXPECT_EQ(supervisor.deadline(), now + 20s);
   EXPECT_THAT(all_gone(), ElementsAre("flush"));
@@ -247,7 +248,8 @@ TEST_F(SupervisorTest, WhatHoldsTheOutputOfAFinishedJobGetsTheGrace) {
 
 TEST_F(SupervisorStartTest, SaysSoWhenNoRankCanTakeASignal) {
   launch();
-  EXPECT_THAT(handle(event::Signalled{SIGUSR1}), ElementsAre("got SIGUSR1, but no rank is running to take it"));
+  EXPECT_THAT(handle(event::Signalled{SIGUSR1}),
+              ElementsAre("got SIGUSR1, but no rank is running to take it"));
 }
 
 TEST_F(SupervisorTest, ASignalDuringBackOffEndsTheJob) {
