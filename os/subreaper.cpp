@@ -5,12 +5,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <charconv>
 #include <csignal>
 #include <cstdint>
 #include <fstream>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -40,17 +40,14 @@ bool has_child(idtype_t type, pid_t pid) {
   return ::waitid(type, pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0;
 }
 
-bool catches(pid_t pid, int signal) {
+/// A field of /proc/PID/status, or nothing if the process is gone.
+std::string status_field(pid_t pid, const std::string& name) {
   std::ifstream status("/proc/" + std::to_string(pid) + "/status");
+  const std::string start = name + ":\t";
   for (std::string line; std::getline(status, line);) {
-    if (line.starts_with("State:\tZ")) return false;
-    if (constexpr std::string_view kCaught = "SigCgt:\t"; line.starts_with(kCaught)) {
-      std::uint64_t mask = 0;
-      std::from_chars(line.data() + kCaught.size(), line.data() + line.size(), mask, 16);
-      return (mask >> (signal - 1) & 1) != 0;
-    }
+    if (line.starts_with(start)) return line.substr(start.size());
   }
-  return false;
+  return "";
 }
 
 }  // namespace
@@ -90,9 +87,19 @@ void Subreaper::kill_children(pid_t spared) {
 
 // NOLINTEND(readability-convert-member-functions-to-static)
 
-bool any_member_catches(const std::set<pid_t>& groups, int signal) {
-  return std::ranges::any_of(
-      all_processes(), [&](pid_t pid) { return groups.contains(::getpgid(pid)) && catches(pid, signal); });
+std::set<pid_t> live_members(const std::set<pid_t>& groups) {
+  std::set<pid_t> members;
+  for (const pid_t pid : all_processes()) {
+    if (groups.contains(::getpgid(pid)) && !status_field(pid, "State").starts_with('Z')) members.insert(pid);
+  }
+  return members;
+}
+
+bool ignores(pid_t pid, int signal) {
+  const std::string digits = status_field(pid, "SigIgn");
+  std::uint64_t mask = 0;
+  std::from_chars(digits.data(), digits.data() + digits.size(), mask, 16);
+  return (mask >> (signal - 1) & 1) != 0;
 }
 
 }  // namespace muster::os

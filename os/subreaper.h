@@ -35,7 +35,8 @@ class Subreaper {
   void kill_children(pid_t spared = -1);
 };
 
-/// Whether a live process in one of these process groups has a handler for `signal`.
-bool any_member_catches(const std::set<pid_t>& groups, int signal);
+/// The processes in these process groups that have not ended.
+std::set<pid_t> live_members(const std::set<pid_t>& groups);
+bool ignores(pid_t pid, int signal);
 
 }  // namespace muster::os

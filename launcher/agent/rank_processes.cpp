@@ -1,5 +1,6 @@
 #include "launcher/agent/rank_processes.h"
 
+#include <algorithm>
 #include <csignal>
 
 namespace muster::launcher {
@@ -16,6 +17,10 @@ void RankProcesses::notify(int signal) {
 void RankProcesses::stop(int signal) {
   stop_signal_ = signal;
   for (const auto& [pid, rank] : running_) stopping_.insert(pid);
+  // What a shell starts with & or nohup ignores SIGINT or SIGHUP, and would never end of it. One that ignores
+  // SIGTERM may have had it from Slurm already, and be saving its work.
+  awaited_ = os::live_members(stopping_);
+  if (signal != SIGTERM) std::erase_if(awaited_, [&](pid_t pid) { return os::ignores(pid, signal); });
   notify(signal);
 }
 
@@ -33,7 +38,8 @@ bool RankProcesses::sweep(pid_t spared) {
 
 bool RankProcesses::has_stopped() const {
   // A wrapper script dies of the signal at once, while the program below it may be saving its work.
-  return stop_signal_ != 0 && running_.empty() && !os::any_member_catches(stopping_, stop_signal_);
+  return stop_signal_ != 0 && running_.empty() &&
+         std::ranges::none_of(os::live_members(stopping_), [&](pid_t pid) { return awaited_.contains(pid); });
 }
 
 }  // namespace muster::launcher

@@ -41,6 +41,8 @@ class RankProcesses {
   int stop_signal_ = 0;
   /// The process groups that were sent `stop_signal_`.
   std::set<pid_t> stopping_;
+  /// Their members that have until the end of the grace period.
+  std::set<pid_t> awaited_;
   bool killing_ = false;
 };
 

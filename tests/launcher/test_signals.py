@@ -105,13 +105,15 @@ def test_ctrl_c_does_not_wait_for_what_the_ranks_leave_behind(jobs):
     assert jobs.processes() == {}
 
 
-def test_a_program_may_save_after_its_wrapper_has_died(jobs):
-    program = """
-    trap 'while [ -e /proc/$PPID ]; do sleep 0.01; done; sleep 0.2; echo saved; exit' TERM
-    sleep 60 & touch ready; wait
-    """
-    job = jobs.start("-np", 1, "sh", "-c", 'sh -c "$0"; echo not reached', program)
+@pytest.mark.parametrize("name", ["TERM", "INT"])
+@pytest.mark.parametrize("while_saving", [":", '""', "-"], ids=["handled", "ignored", "default"])
+def test_a_program_may_save_after_its_wrapper_has_died(jobs, name, while_saving):
+    save = "touch saving; while [ -e /proc/$PPID ]; do sleep 0.01; done; sleep 0.2; echo saved; exit"
+    program = f"trap 'trap {while_saving} {name}; {save}' {name}; sleep 600 & touch ready; wait"
+    wait = "until [ -e saving ]; do sleep 0.01; done; exit"
+    wrapper = f"""trap '{wait}' {name}; env --default-signal sh -c "$0" & wait"""
+    job = jobs.start("-np", 1, "--grace", 1000, "sh", "-c", wrapper, program)
     jobs.await_files("ready")
-    job.terminate()
+    job.send_signal(number := signal.Signals[f"SIG{name}"])
     result = jobs.finish(job)
-    assert (result.returncode, result.stdout) == (143, "saved\n")
+    assert (result.returncode, result.stdout) == (128 + number, "saved\n")
