@@ -78,6 +78,8 @@ std::optional<Subreaper::Ended> Subreaper::reap(pid_t preferred) {
 
 bool Subreaper::has_children() const { return has_child(P_ALL, 0); }
 
+bool Subreaper::has_child_in(pid_t group) const { return has_child(P_PGID, group); }
+
 void Subreaper::kill_children(pid_t spared) {
   // Many kernels are built without /proc/self/task/*/children.
   for (const pid_t pid : all_processes()) {

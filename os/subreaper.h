@@ -31,6 +31,7 @@ class Subreaper {
   /// Reaps a child that has ended, if there is one: `preferred` before any other.
   std::optional<Ended> reap(pid_t preferred = -1);
   bool has_children() const;
+  bool has_child_in(pid_t group) const;
   /// Sends SIGKILL to every child but `spared`. Repeat this at each SIGCHLD until none is left.
   void kill_children(pid_t spared = -1);
 };

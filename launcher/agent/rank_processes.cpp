@@ -5,6 +5,11 @@
 
 namespace muster::launcher {
 
+void RankProcesses::add(int rank, pid_t pid) {
+  running_.emplace(pid, rank);
+  groups_.insert(pid);
+}
+
 std::optional<int> RankProcesses::remove(pid_t pid) {
   const auto node = running_.extract(pid);
   return node ? std::optional(node.mapped()) : std::nullopt;
@@ -16,12 +21,13 @@ void RankProcesses::notify(int signal) {
 
 void RankProcesses::stop(int signal) {
   stop_signal_ = signal;
-  for (const auto& [pid, rank] : running_) stopping_.insert(pid);
+  // A wrapper may have died of Slurm's signal already. A child in its group keeps the id from being reused.
+  std::erase_if(groups_, [this](pid_t group) { return !descendants_.has_child_in(group); });
   // What a shell starts with & or nohup ignores SIGINT or SIGHUP, and would never end of it. One that ignores
   // SIGTERM may have had it from Slurm already, and be saving its work.
-  awaited_ = os::live_members(stopping_);
+  awaited_ = os::live_members(groups_);
   if (signal != SIGTERM) std::erase_if(awaited_, [&](pid_t pid) { return os::ignores(pid, signal); });
-  notify(signal);
+  for (const pid_t group : groups_) ::killpg(group, signal);
 }
 
 void RankProcesses::kill() {
@@ -39,7 +45,7 @@ bool RankProcesses::sweep(pid_t spared) {
 bool RankProcesses::has_stopped() const {
   // A wrapper script dies of the signal at once, while the program below it may be saving its work.
   return stop_signal_ != 0 && running_.empty() &&
-         std::ranges::none_of(os::live_members(stopping_), [&](pid_t pid) { return awaited_.contains(pid); });
+         std::ranges::none_of(os::live_members(groups_), [&](pid_t pid) { return awaited_.contains(pid); });
 }
 
 }  // namespace muster::launcher

@@ -18,7 +18,7 @@ class RankProcesses {
  public:
   explicit RankProcesses(os::Subreaper& descendants) : descendants_(descendants) {}
 
-  void add(int rank, pid_t pid) { running_.emplace(pid, rank); }
+  void add(int rank, pid_t pid);
   /// Forgets a child that has been reaped. Returns its rank, if it was one.
   std::optional<int> remove(pid_t pid);
 
@@ -38,10 +38,10 @@ class RankProcesses {
   os::Subreaper& descendants_;
   /// Only ranks that are not yet reaped, so each id is sure to name the rank's own process group.
   std::map<pid_t, int> running_;
+  /// The ranks' process groups, also of those that have ended.
+  std::set<pid_t> groups_;
   int stop_signal_ = 0;
-  /// The process groups that were sent `stop_signal_`.
-  std::set<pid_t> stopping_;
-  /// Their members that have until the end of the grace period.
+  /// The members of those groups that have until the end of the grace period.
   std::set<pid_t> awaited_;
   bool killing_ = false;
 };

@@ -117,3 +117,9 @@ def test_a_program_may_save_after_its_wrapper_has_died(jobs, name, while_saving)
     job.send_signal(number := signal.Signals[f"SIG{name}"])
     result = jobs.finish(job)
     assert (result.returncode, result.stdout) == (128 + number, "saved\n")
+
+
+def test_a_program_whose_wrapper_died_first_is_told_to_stop_and_not_just_killed(jobs):
+    program = "trap 'echo saved; exit' TERM; sleep 600 & kill $PPID; wait"
+    result = jobs.run("-np", 1, "sh", "-c", 'sh -c "$0"; echo not reached', program)
+    assert (result.returncode, result.stdout) == (143, "saved\n")

@@ -132,10 +132,14 @@ def test_a_stranger_at_the_port_gets_nothing_and_keeps_nobody_waiting(remote):
 
 
 def test_a_node_whose_agent_dies_at_the_start_is_named_with_slurms_words(remote):
-    stand_in = remote.script("bin/muster", f'#!/bin/sh\n[ $(hostname) = node2 ] && exit 7\nexec {MUSTER} "$@"\n')
+    stand_in = remote.script(
+        "bin/muster", f'#!/bin/sh\n[ $(hostname) = node2 ] && exit 7\nexec {MUSTER} "$@"\n'
+    )
     result = remote.run("--prefix", stand_in.parent.parent, "true", wrapper=salloc("-N2", "-n2"))
     assert result.returncode == 69
-    assert re.search(r"the agent on node2 did not start: .*Exited with exit code 7", result.stderr), result.stderr
+    assert re.search(r"the agent on node2 did not start: .*Exited with exit code 7", result.stderr), (
+        result.stderr
+    )
 
 
 @pytest.mark.parametrize("target", ["job", "step", "agents alone"])
