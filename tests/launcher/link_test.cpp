@@ -41,7 +41,8 @@ RC_GTEST_PROP(Cipher, CarriesAnyBytesUnseenThroughAnyCuts, (const std::string& t
 RC_GTEST_PROP(Cipher, PassesNothingOfAChangedRecord, ()) {
   Ends ends;
   std::string wire = ends.caller->outgoing("stop");
-  wire[*rc::gen::inRange<std::size_t>(0, wire.size())] ^= *rc::gen::nonZero<char>();
+  char& byte = wire[*rc::gen::inRange<std::size_t>(0, wire.size())];
+  byte = *rc::gen::distinctFrom(byte);
   RC_ASSERT_THROWS_AS(ends.listener->incoming(wire + std::string(1 << 17, '\0')), LinkError);
 }
 
