@@ -15,6 +15,7 @@
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
 #include "collectives/absence.h"
+#include "collectives/without_sigpipe.h"
 #include "os/file_descriptor.h"
 
 namespace muster::collectives {
@@ -101,7 +102,8 @@ Rendezvous::Rendezvous(const RankEnvironment& environment, milliseconds timeout)
   }
   if (rank_ != 0) local_address_ = await_master(environment, timeout);
   try {
-    store_ = c10::make_intrusive<c10d::TCPStore>(environment.master_address, options);
+    store_ = without_sigpipe(
+        [&] { return c10::make_intrusive<c10d::TCPStore>(environment.master_address, options); });
   } catch (const c10::Error& error) {
     const std::string problem = master_of(environment) + ": " + error.what_without_backtrace();
     if (rank_ == 0) throw Error("cannot serve the rendezvous at " + problem);

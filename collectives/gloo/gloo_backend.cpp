@@ -8,6 +8,8 @@
 #define USE_C10D_GLOO
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
 
+#include "collectives/without_sigpipe.h"
+
 namespace muster::collectives {
 namespace {
 
@@ -97,7 +99,7 @@ class GlooBackend final : public Backend {
 }  // namespace
 
 std::unique_ptr<Backend> connect_gloo(const Rendezvous& rendezvous) {
-  return std::make_unique<GlooBackend>(rendezvous);
+  return without_sigpipe([&] { return std::make_unique<GlooBackend>(rendezvous); });
 }
 
 }  // namespace muster::collectives

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import signal
 import socket
 import subprocess
 from pathlib import Path
@@ -79,6 +80,19 @@ def test_the_others_notice_a_rank_that_is_gone(start, fate, backend):
         assert status == 1
         assert "peer: all_reduce" in err
         assert ("rank 2 died or left" if backend == "shm" else "another rank has died") in err
+
+
+def test_only_the_threads_that_write_to_peers_are_shielded_from_sigpipe(start):
+    first, second = start("wait", "gloo", size=2)
+    await_waiting([first, second])
+    shielded = {}
+    for status in Path(f"/proc/{first.pid}/task").glob("*/status"):
+        fields = dict(line.split(":\t", 1) for line in status.read_text().splitlines())
+        shielded[fields["Name"]] = bool(int(fields["SigBlk"], 16) >> (signal.SIGPIPE - 1) & 1)
+        if fields["Pid"] == str(first.pid):
+            assert not shielded[fields["Name"]]
+    for library in ("gloo", "tcpstore"):
+        assert {blocked for name, blocked in shielded.items() if library in name} == {True}, shielded
 
 
 def test_a_frozen_rank_is_named_at_the_timeout(start):
