@@ -35,6 +35,11 @@ if(LibTorch_FOUND AND NOT TARGET LibTorch::cpu)
   target_include_directories(LibTorch::cpu INTERFACE
     "${LibTorch_INCLUDE_DIR}" "${LibTorch_INCLUDE_DIR}/torch/csrc/api/include")
   target_link_libraries(LibTorch::cpu INTERFACE "${LibTorch_CPU_LIBRARY}" "${LibTorch_C10_LIBRARY}")
+  # conda's LibTorch needs the newer C++ library beside it, which is also the one that a program will load.
+  cmake_path(REPLACE_FILENAME LibTorch_CPU_LIBRARY libstdc++.so.6 OUTPUT_VARIABLE own_standard_library)
+  if(EXISTS "${own_standard_library}")
+    target_link_libraries(LibTorch::cpu INTERFACE "${own_standard_library}")
+  endif()
   # Clang 18 and later mangle some of LibTorch's templates differently from the g++ that built it.
   target_compile_options(LibTorch::cpu INTERFACE
     $<$<AND:$<CXX_COMPILER_ID:Clang>,$<VERSION_GREATER_EQUAL:$<CXX_COMPILER_VERSION>,18>>:-fclang-abi-compat=17>)
