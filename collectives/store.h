@@ -1,0 +1,23 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+
+#include <torch/csrc/distributed/c10d/Store.hpp>
+
+#include "cluster/rank_environment.h"
+
+namespace muster::collectives {
+
+struct OpenStore {
+  /// Holds no key of another job, or of an earlier attempt. Its clone() makes a connection of its own.
+  c10::intrusive_ptr<c10d::Store> store;
+  /// This rank's address on the network that leads to rank 0.
+  std::string local_address;
+};
+
+/// Finds the key-value store at which the ranks meet; rank 0 serves it. Throws PeerError if that takes longer
+/// than `timeout`.
+OpenStore open_store(const cluster::RankEnvironment& environment, std::chrono::milliseconds timeout);
+
+}  // namespace muster::collectives
