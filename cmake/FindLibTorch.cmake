@@ -1,5 +1,6 @@
 # Finds LibTorch under LIBTORCH (a CMake or environment variable), in the project's .venv, or in the usual
-# places, and defines LibTorch::cpu. LibTorch's own TorchConfig.cmake is no use here: that of the CUDA wheel
+# places, and defines LibTorch::cpu, and LibTorch::cuda if it has CUDA and the headers are there.
+# LibTorch's own TorchConfig.cmake is no use here: that of the CUDA wheel
 # fails where no CUDA toolkit is installed, and it links libtorch_cuda into every program.
 if(NOT DEFINED LIBTORCH)
   set(LIBTORCH "$ENV{LIBTORCH}" CACHE PATH "The folder that holds LibTorch's include/ and lib/")
@@ -43,4 +44,26 @@ if(LibTorch_FOUND AND NOT TARGET LibTorch::cpu)
   # Clang 18 and later mangle some of LibTorch's templates differently from the g++ that built it.
   target_compile_options(LibTorch::cpu INTERFACE
     $<$<AND:$<CXX_COMPILER_ID:Clang>,$<VERSION_GREATER_EQUAL:$<CXX_COMPILER_VERSION>,18>>:-fclang-abi-compat=17>)
+endif()
+
+# CUDA's and NCCL's headers are in the wheels beside the torch wheel, or in a toolkit. No CUDA compiler is needed.
+find_library(LibTorch_CUDA_LIBRARY torch_cuda ${search} PATH_SUFFIXES lib NO_CACHE)
+find_library(LibTorch_C10_CUDA_LIBRARY c10_cuda ${search} PATH_SUFFIXES lib NO_CACHE)
+if(LibTorch_FOUND AND LibTorch_CUDA_LIBRARY AND NOT TARGET LibTorch::cuda)
+  file(GLOB folders "${LibTorch_INCLUDE_DIR}/../../nvidia/*/include")
+  set(includes "")
+  foreach(header cuda_runtime.h crt/host_config.h nv/target cublas_v2.h cusparse.h cusolverDn.h nccl.h)
+    unset(folder)
+    find_path(folder ${header} HINTS ${folders} "$ENV{CUDA_HOME}/include" PATHS /usr/local/cuda/include
+      PATH_SUFFIXES cccl NO_CACHE)
+    if(NOT folder)
+      message(WARNING "LibTorch has CUDA, but there is no ${header}, so Muster will not use GPUs. Set CUDA_HOME.")
+      return()
+    endif()
+    list(APPEND includes "${folder}")
+  endforeach()
+  add_library(LibTorch::cuda INTERFACE IMPORTED GLOBAL)
+  target_include_directories(LibTorch::cuda INTERFACE ${includes})
+  target_link_libraries(LibTorch::cuda INTERFACE
+    LibTorch::cpu "${LibTorch_CUDA_LIBRARY}" "${LibTorch_C10_CUDA_LIBRARY}")
 endif()

@@ -1,7 +1,28 @@
 muster_library(collectives
-  communicator.cpp connector.cpp operation_queue.cpp rank0_scope.cpp rendezvous.cpp store.cpp
+  channel.cpp communicator.cpp connector.cpp module.cpp operation_queue.cpp process_group.cpp rank0_scope.cpp
+  rendezvous.cpp roll_call.cpp store.cpp two_level_backend.cpp
   gloo/gloo_backend.cpp
+  nccl/nccl_backend.cpp
   shm/barrier.cpp shm/handover.cpp shm/reduce.cpp shm/segment.cpp shm/shm_backend.cpp)
 muster_uses_torch(muster_collectives)
 target_include_directories(muster_collectives SYSTEM BEFORE PRIVATE gloo/declarations)
-target_link_libraries(muster_collectives PUBLIC muster::cluster PRIVATE muster::os Threads::Threads)
+target_link_libraries(muster_collectives PUBLIC muster::cluster PRIVATE muster::os Threads::Threads ${CMAKE_DL_LIBS})
+
+# muster_module(NAME SOURCE...) makes lib/libmuster_NAME.so, which find_in_module() opens. Of the rest of Muster it
+# can use only what is inline.
+set(module_folder "${PROJECT_BINARY_DIR}/lib")
+target_link_options(muster_collectives INTERFACE "$<BUILD_INTERFACE:LINKER:-rpath,${module_folder}>")
+function(muster_module name)
+  add_library(muster_${name} MODULE ${ARGN})
+  muster_uses_torch(muster_${name})
+  target_include_directories(muster_${name} PRIVATE
+    "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/cluster/include" "${PROJECT_SOURCE_DIR}/collectives/include")
+  target_link_options(muster_${name} PRIVATE LINKER:--no-undefined)
+  set_target_properties(muster_${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${module_folder}")
+  add_dependencies(muster_collectives muster_${name})
+endfunction()
+
+if(TARGET LibTorch::cuda)
+  muster_module(nccl nccl/entry.cpp)
+  target_link_libraries(muster_nccl PRIVATE LibTorch::cuda)
+endif()

@@ -5,12 +5,13 @@
 
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/zeros.h>
-#include <muster/communicator.h>
+
+#include "collectives/call.h"
 
 namespace muster::collectives {
 
-/// One way to move data between ranks. Communicator checks the arguments and orders the calls, so a back end
-/// gets one call at a time, with contiguous tensors and never ReduceOp::Mean, and returns when it is done.
+/// One way to move data between the memories of ranks. It gets one call at a time, already checked, and none
+/// after one has thrown.
 class Backend {
  public:
   Backend() = default;
@@ -19,14 +20,21 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual std::string_view name() const = 0;
-  virtual void all_reduce(const at::Tensor& tensor, ReduceOp op) = 0;
-  virtual void broadcast(const at::Tensor& tensor, int root) = 0;
-  /// `output` has a first dimension more than `input`, with one row for each rank.
-  virtual void all_gather(const at::Tensor& input, const at::Tensor& output) = 0;
-  virtual void barrier() = 0;
+
+  /// Returns when `call` is done. Throws PeerError if that takes longer than the rendezvous's timeout, or if
+  /// a rank is lost. The tensors are flat, contiguous, on the CPU and perhaps empty:
+  ///
+  ///   AllReduce, Broadcast   `input` and `output` are the same
+  ///   AllGather              `output` has a part for each rank; `input` may be this rank's part of it
+  ///   ReduceScatter          `input` has a part for each rank, and is left as it was
+  ///   Barrier                both are undefined
+  virtual void run(const Call& call, const at::Tensor& input, const at::Tensor& output) = 0;
+
   virtual at::Tensor allocate(std::int64_t elements, at::ScalarType type) {
     return at::zeros({elements}, type);
   }
+
+  void barrier() { run({.kind = Call::Kind::Barrier}, {}, {}); }
 };
 
 }  // namespace muster::collectives

@@ -1,50 +1,122 @@
+#include <functional>
 #include <utility>
 
 #include <ATen/ATen.h>
+#include <ATen/MemoryOverlap.h>
 #include <muster/communicator.h>
 
 #include "collectives/channel.h"
 #include "collectives/rank0_scope.h"
 
 namespace muster {
+
+/// An operation that has been started, and what is left to do for it on the thread that waits.
+struct collectives::Pending {
+  std::shared_ptr<Channel> channel;
+  std::function<void()> wait;  // empty once all is done
+  at::Tensor result{};
+  at::Tensor wire{};  // where the back end leaves the result, unless that is in `result` itself
+  int divisor = 1;
+};
+
 namespace {
 
+using collectives::Call;
 using collectives::Channel;
-using collectives::OperationQueue;
+using collectives::Pending;
 using collectives::Rank0Scope;
+using Pace = Channel::Pace;
 
-void check_tensor(const char* operation, const at::Tensor& tensor) {
-  Rank0Scope::refuse(operation);
-  if (!tensor.defined() || !tensor.is_cpu() || tensor.layout() != at::kStrided) {
-    throw Error(std::string(operation) + " needs a dense tensor on the CPU");
+void check_tensor(const Call& call, const at::Tensor& tensor) {
+  Rank0Scope::refuse(call.name());
+  if (!tensor.defined() || !(tensor.is_cpu() || tensor.is_cuda()) || tensor.layout() != at::kStrided) {
+    throw Error(std::string(call.name()) + " needs a dense tensor on the CPU or a GPU");
   }
 }
 
-void check_reducible(at::ScalarType type, ReduceOp op) {
-  const bool real = type == at::kFloat || type == at::kDouble || type == at::kHalf || type == at::kBFloat16;
-  const bool whole = type == at::kChar || type == at::kByte || type == at::kInt || type == at::kLong;
-  if (real || (whole && op != ReduceOp::Mean)) return;
-  throw Error(std::string("all_reduce cannot ") + (whole ? "take the mean of" : "reduce") +
-              " a tensor of type " + c10::toString(type));
+// The type in which a tensor travels. No back end sums int16, and a sum of halves may overflow where their
+// mean does not.
+at::ScalarType wire_type(const Call& call, at::ScalarType type) {
+  if (call.kind != Call::Kind::AllReduce && call.kind != Call::Kind::ReduceScatter) return type;
+  const bool mean = call.op == ReduceOp::Mean;
+  if (type == at::kHalf) return mean ? at::kFloat : type;
+  if (type == at::kFloat || type == at::kDouble || type == at::kBFloat16) return type;
+  const bool whole =
+      type == at::kChar || type == at::kByte || type == at::kShort || type == at::kInt || type == at::kLong;
+  if (whole && !mean) return type == at::kShort ? at::kInt : type;
+  throw Error(
+      c10::str(call.name(), " cannot ", whole ? "take the mean of" : "reduce", " a tensor of type ", type));
 }
 
-// Gives `change` the elements of `tensor` side by side, and puts the result back.
-template <typename Change>
-void in_place(const at::Tensor& tensor, const Change& change) {
-  const at::Tensor packed = tensor.contiguous();
-  change(packed);
-  if (!packed.is_same(tensor)) tensor.copy_(packed);
-}
+at::Tensor flat(const at::Tensor& contiguous) { return contiguous.as_strided({contiguous.numel()}, {1}); }
 
-OperationQueue::Operation reduction(const Channel& channel, const at::Tensor& tensor, ReduceOp op) {
-  check_tensor("all_reduce", tensor);
-  check_reducible(tensor.scalar_type(), op);
-  return [backend = channel.backend, size = channel.connector->size(), tensor = tensor.detach(), op] {
-    in_place(tensor, [&](const at::Tensor& packed) {
-      backend->all_reduce(packed, op == ReduceOp::Mean ? ReduceOp::Sum : op);
-      if (op == ReduceOp::Mean) packed.div_(size);
-    });
+// Starts an operation that reads `input` and writes `result`. A tensor that the back end cannot take as it is
+// goes as a copy.
+Work start(const std::shared_ptr<Channel>& channel, Call call, const at::Tensor& input,
+           const at::Tensor& result, Pace pace) {
+  if (at::has_internal_overlap(result) == at::MemOverlap::Yes) {
+    throw Error(std::string(call.name()) + " cannot write to an expanded tensor; clone it");
+  }
+  call.type = wire_type(call, input.scalar_type());
+  call.elements = input.numel();
+  call.over_nccl = channel->takes_nccl(input.device());
+  const bool stays = call.over_nccl || channel->group().size() == 1;
+  const auto wire = at::TensorOptions(stays ? input.device() : c10::Device(c10::kCPU)).dtype(call.type);
+  const auto fits = [&](const at::Tensor& tensor) {
+    return tensor.is_contiguous() && tensor.scalar_type() == call.type && tensor.device() == wire.device();
   };
+
+  const at::Tensor from = flat(fits(input) ? input.detach() : input.detach().to(wire).contiguous());
+  at::Tensor to = from;
+  if (!result.is_same(input)) to = fits(result) ? flat(result.detach()) : at::empty({result.numel()}, wire);
+  return Work(std::make_shared<Pending>(Pending{
+      .channel = channel,
+      .wait = channel->start(call, from, to, pace),
+      .result = result,
+      .wire = fits(result) ? at::Tensor() : to,
+      .divisor = call.op == ReduceOp::Mean ? channel->group().size() : 1,
+  }));
+}
+
+Work start_all_reduce(const std::shared_ptr<Channel>& channel, const at::Tensor& tensor, ReduceOp op,
+                      Pace pace) {
+  const Call call{.kind = Call::Kind::AllReduce, .op = op};
+  check_tensor(call, tensor);
+  return start(channel, call, tensor, tensor, pace);
+}
+
+Work start_broadcast(const std::shared_ptr<Channel>& channel, const at::Tensor& tensor, int root, Pace pace) {
+  const Call call{.kind = Call::Kind::Broadcast, .root = root};
+  check_tensor(call, tensor);
+  const int size = channel->group().size();
+  if (root < 0 || root >= size) throw Error(c10::str("cannot broadcast from rank ", root, " of ", size));
+  return start(channel, call, tensor, tensor, pace);
+}
+
+Work start_all_gather(const std::shared_ptr<Channel>& channel, const at::Tensor& tensor, Pace pace) {
+  const Call call{.kind = Call::Kind::AllGather};
+  check_tensor(call, tensor);
+  std::vector<std::int64_t> shape = tensor.sizes().vec();
+  shape.insert(shape.begin(), channel->group().size());
+  return start(channel, call, tensor, at::empty(shape, tensor.options()), pace);
+}
+
+Work start_reduce_scatter(const std::shared_ptr<Channel>& channel, const at::Tensor& rows, ReduceOp op,
+                          Pace pace) {
+  const Call call{.kind = Call::Kind::ReduceScatter, .op = op};
+  check_tensor(call, rows);
+  if (rows.dim() == 0 || rows.size(0) != channel->group().size()) {
+    throw Error(c10::str("reduce_scatter needs a row for each of ", channel->group().size(),
+                         " ranks, not the shape ", rows.sizes()));
+  }
+  return start(channel, call, rows, at::empty(rows.sizes().slice(1), rows.options()), pace);
+}
+
+Work start_barrier(const std::shared_ptr<Channel>& channel, Pace pace) {
+  const Call call{.kind = Call::Kind::Barrier};
+  Rank0Scope::refuse(call.name());
+  return Work(
+      std::make_shared<Pending>(Pending{.channel = channel, .wait = channel->start(call, {}, {}, pace)}));
 }
 
 at::Tensor length_of(std::string_view bytes) { return at::scalar_tensor(std::ssize(bytes), at::kLong); }
@@ -53,36 +125,42 @@ at::Tensor view_of(std::string& bytes) { return at::from_blob(bytes.data(), {std
 
 }  // namespace
 
-Work::Work(std::shared_ptr<Channel> channel, std::uint64_t ticket)
-    : channel_(std::move(channel)), ticket_(ticket) {}
+Work::Work(std::shared_ptr<Pending> pending) : pending_(std::move(pending)) {}
 
-void Work::wait() const { channel_->queue.wait(ticket_); }
+at::Tensor Work::wait() const {
+  auto& [channel, wait, result, wire, divisor] = *pending_;
+  if (!wait) return result;
+  wait();
+  wait = nullptr;
+  if (divisor > 1) (wire.defined() ? wire : result.detach()).div_(divisor);
+  if (wire.defined()) result.detach().copy_(std::exchange(wire, {}).view(result.sizes()));
+  return result;
+}
 
 Communicator::Communicator(std::shared_ptr<Channel> channel) : channel_(std::move(channel)) {}
 
-int Communicator::rank() const { return channel_->connector->rank(); }
+int Communicator::rank() const { return channel_->group().rank(); }
 
-int Communicator::size() const { return channel_->connector->size(); }
+int Communicator::size() const { return channel_->group().size(); }
 
-std::string_view Communicator::backend() const { return channel_->backend->name(); }
+std::string_view Communicator::backend(c10::Device device) const {
+  return channel_->takes_nccl(device) ? "nccl" : channel_->backend().name();
+}
 
 void Communicator::all_reduce(const at::Tensor& tensor, ReduceOp op) const {
-  channel_->queue.run(reduction(*channel_, tensor, op));
+  start_all_reduce(channel_, tensor, op, Pace::Blocking).wait();
 }
 
 Work Communicator::all_reduce_async(const at::Tensor& tensor, ReduceOp op) const {
-  return {channel_, channel_->queue.start(reduction(*channel_, tensor, op))};
+  return start_all_reduce(channel_, tensor, op, Pace::Background);
 }
 
 void Communicator::broadcast(const at::Tensor& tensor, int root) const {
-  check_tensor("broadcast", tensor);
-  if (root < 0 || root >= size()) {
-    throw Error("cannot broadcast from rank " + std::to_string(root) + " in a world of " +
-                std::to_string(size()));
-  }
-  in_place(tensor.detach(), [&](const at::Tensor& packed) {
-    channel_->queue.run([&] { channel_->backend->broadcast(packed, root); });
-  });
+  start_broadcast(channel_, tensor, root, Pace::Blocking).wait();
+}
+
+Work Communicator::broadcast_async(const at::Tensor& tensor, int root) const {
+  return start_broadcast(channel_, tensor, root, Pace::Background);
 }
 
 void Communicator::broadcast(std::string& bytes, int root) const {
@@ -93,13 +171,22 @@ void Communicator::broadcast(std::string& bytes, int root) const {
 }
 
 at::Tensor Communicator::all_gather(const at::Tensor& tensor) const {
-  check_tensor("all_gather", tensor);
-  std::vector<std::int64_t> shape = tensor.sizes().vec();
-  shape.insert(shape.begin(), size());
-  const at::Tensor input = tensor.detach().contiguous();
-  at::Tensor output = at::empty(shape, input.options());
-  channel_->queue.run([&] { channel_->backend->all_gather(input, output); });
-  return output;
+  return start_all_gather(channel_, tensor, Pace::Blocking).wait();
+}
+
+Work Communicator::all_gather_async(const at::Tensor& tensor) const {
+  return start_all_gather(channel_, tensor, Pace::Background);
+}
+
+void Communicator::all_gather_into(const at::Tensor& output, const at::Tensor& tensor) const {
+  const Call call{.kind = Call::Kind::AllGather};
+  check_tensor(call, output);
+  check_tensor(call, tensor);
+  if (output.numel() != size() * tensor.numel() || output.scalar_type() != tensor.scalar_type()) {
+    throw Error(c10::str("all_gather cannot put ", size(), " times ", tensor.numel(), " ",
+                         tensor.scalar_type(), " into ", output.numel(), " ", output.scalar_type()));
+  }
+  start(channel_, call, tensor, output, Pace::Blocking).wait();
 }
 
 std::vector<std::string> Communicator::all_gather(std::string_view bytes) const {
@@ -115,22 +202,35 @@ std::vector<std::string> Communicator::all_gather(std::string_view bytes) const 
   return result;
 }
 
-void Communicator::barrier() const {
-  Rank0Scope::refuse("barrier");
-  channel_->queue.run([&] { channel_->backend->barrier(); });
+at::Tensor Communicator::reduce_scatter(const at::Tensor& rows, ReduceOp op) const {
+  return start_reduce_scatter(channel_, rows, op, Pace::Blocking).wait();
 }
 
-at::Tensor Communicator::allocate(std::int64_t elements, at::ScalarType type) const {
+Work Communicator::reduce_scatter_async(const at::Tensor& rows, ReduceOp op) const {
+  return start_reduce_scatter(channel_, rows, op, Pace::Background);
+}
+
+void Communicator::barrier() const { start_barrier(channel_, Pace::Blocking).wait(); }
+
+Work Communicator::barrier_async() const { return start_barrier(channel_, Pace::Background); }
+
+at::Tensor Communicator::allocate(std::int64_t elements, const at::TensorOptions& options) const {
   Rank0Scope::refuse("allocate");
   if (elements < 0) throw Error("cannot allocate " + std::to_string(elements) + " elements");
-  at::Tensor tensor;
-  channel_->queue.run([&] { tensor = channel_->backend->allocate(elements, type); });
-  return tensor;
+  if (!options.device().is_cpu()) return at::zeros({elements}, options);
+  return channel_->allocate(elements, options.dtype().toScalarType());
 }
 
-Communicator Communicator::duplicate() const {
-  barrier();  // unlike the rendezvous, it notices a dead rank
-  return Communicator(std::make_shared<Channel>(channel_->connector));
+Communicator Communicator::split(int group) const {
+  Rank0Scope::refuse("a new channel");
+  const at::Tensor groups = all_gather(at::scalar_tensor(group, at::kInt));
+  std::vector<int> ranks;
+  for (int rank = 0; rank < size(); ++rank) {
+    if (groups.const_data_ptr<int>()[rank] == group) ranks.push_back(rank);
+  }
+  Communicator part(channel_->among(ranks));
+  if (part.size() < size()) barrier();  // rank 0 serves the store to the other groups too
+  return part;
 }
 
 }  // namespace muster

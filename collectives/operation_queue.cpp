@@ -84,11 +84,15 @@ OperationQueue::~OperationQueue() {
   }
 }
 
-OperationQueue::Ticket OperationQueue::start(Operation operation) {
+OperationQueue::Ticket OperationQueue::add(Operation operation) {
+  const State::Lock lock(state_->mutex);
+  return state_->push(std::move(operation));
+}
+
+void OperationQueue::run_in_background() {
   const State::Lock lock(state_->mutex);
   if (!worker_.joinable()) worker_ = std::thread([state = state_] { state->serve(); });
   state_->work.notify_one();
-  return state_->push(std::move(operation));
 }
 
 void OperationQueue::wait(Ticket ticket) {

@@ -21,8 +21,10 @@ class OperationQueue {
   /// Never waits for an operation: a rank that unwinds from an error must exit, and its peers may never come.
   ~OperationQueue();
 
-  /// Has `operation` run in the background. It must own all that it uses, since it may outlive the queue.
-  Ticket start(Operation operation);
+  /// `operation` must own all that it uses, since it may outlive the queue.
+  Ticket add(Operation operation);
+  /// Has what was added begin now, and not only when it is waited for.
+  void run_in_background();
   void wait(Ticket ticket);
   /// Returns when `operation` has run.
   void run(Operation operation);

@@ -14,8 +14,8 @@ muster_library(runtime
   handlers/checkpoint.cpp handlers/progress_bar.cpp
   loggers/metrics_log.cpp
   parallel/distributed_module.cpp parallel/reducer.cpp parallel/sync_batch_norm.cpp
-  world/report_failure.cpp world/world.cpp)
+  world/device.cpp world/first_line.cpp world/infiniband.cpp world/report_failure.cpp world/world.cpp)
 muster_uses_torch(muster_runtime)
 target_link_libraries(muster_runtime
   PUBLIC muster::collectives muster::log
-  PRIVATE muster::formats ZLIB::ZLIB ${CMAKE_DL_LIBS})
+  PRIVATE muster::formats muster::os ZLIB::ZLIB ${CMAKE_DL_LIBS})

@@ -15,7 +15,8 @@ cluster_packages=(
 )
 lint_packages=(clang-format-22 clang-tidy-22 git shellcheck)
 
-torch_wheel=torch==2.11.0
+# The torch wheel brings CUDA's and NCCL's headers, but for those of the other two.
+torch_wheels=(torch==2.11.0 nvidia-cuda-crt==13.0.88 nvidia-cuda-cccl==13.0.85)
 test_wheels=(numpy==2.4.6 pytest==9.2.0 safetensors==0.8.0 xxhash==4.1.0)
 lint_wheels=(mypy==2.5.0 ruff==0.17.8)
 
@@ -78,7 +79,7 @@ install_python() {
     "$python" -m venv --clear .venv || fail "cannot create .venv"
   fi
   say "installing into .venv/: ${wanted[*]}"
-  [[ ${wanted[0]} != "$torch_wheel" ]] || say "torch is a download of 2.7 GB, and takes 4.6 GB"
+  [[ ${wanted[0]} != torch==* ]] || say "torch is a download of 2.7 GB, and takes 4.6 GB"
   printf '%s\n' "${wanted[@]}" >>.venv/begun
   .venv/bin/python -m pip install --quiet --disable-pip-version-check "${again[@]}" "${wanted[@]}" || fail "pip failed"
   printf '%s\n' "${wanted[@]}" >>.venv/installed

@@ -3,11 +3,11 @@
 #include <cstdlib>
 #include <sstream>
 #include <string>
-#include <vector>
 
 #define USE_C10D_GLOO
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
 
+#include "collectives/process_group.h"
 #include "collectives/without_sigpipe.h"
 
 namespace muster::collectives {
@@ -33,73 +33,46 @@ c10::intrusive_ptr<ProcessGroupGloo::Options> options_for(const Rendezvous& rend
   return options;
 }
 
-c10d::ReduceOp::RedOpType to_c10d(ReduceOp op) {
-  if (op == ReduceOp::Min) return c10d::ReduceOp::MIN;
-  return op == ReduceOp::Max ? c10d::ReduceOp::MAX : c10d::ReduceOp::SUM;
-}
-
-// Gloo copies only some element types, and no tensor without dimensions.
-at::Tensor as_bytes(const at::Tensor& tensor) {
-  return at::from_blob(tensor.data_ptr(), {static_cast<std::int64_t>(tensor.nbytes())}, at::kByte);
-}
-
 template <typename Action>
 auto blaming_peers(const char* operation, const Action& action) {
   try {
     return action();
   } catch (const std::exception& error) {
     const std::string_view cause = error.what();
-    throw PeerError(std::string(operation) + " over Gloo failed because another rank has died or is stuck: " +
-                    std::string(cause.substr(0, cause.find('\n'))));
+    throw PeerError(std::string(operation) +
+                    " over Gloo lost a rank or timed out: " + std::string(cause.substr(0, cause.find('\n'))));
   }
 }
 
 class GlooBackend final : public Backend {
  public:
-  explicit GlooBackend(const Rendezvous& rendezvous) {
-    const auto options = options_for(rendezvous);
-    group_ = blaming_peers("connecting", [&] {
-      return c10::make_intrusive<ProcessGroupGloo>(rendezvous.store(), rendezvous.rank(), rendezvous.size(),
-                                                   options);
-    });
-  }
+  explicit GlooBackend(const Rendezvous& rendezvous) : group_(make_gloo_group(rendezvous)) {}
 
   std::string_view name() const override { return "gloo"; }
 
-  void all_reduce(const at::Tensor& tensor, ReduceOp op) override {
-    std::vector<at::Tensor> tensors = {tensor};
-    c10d::AllreduceOptions options;
-    options.reduceOp = to_c10d(op);
-    blaming_peers("all_reduce", [&] { group_->allreduce(tensors, options)->wait(); });
-  }
-
-  void broadcast(const at::Tensor& tensor, int root) override {
-    if (tensor.numel() == 0) return;
-    std::vector<at::Tensor> tensors = {as_bytes(tensor)};
-    c10d::BroadcastOptions options;
-    options.rootRank = root;
-    blaming_peers("broadcast", [&] { group_->broadcast(tensors, options)->wait(); });
-  }
-
-  void all_gather(const at::Tensor& input, const at::Tensor& output) override {
-    if (input.numel() == 0) return;
-    at::Tensor from = as_bytes(input);
-    at::Tensor to = as_bytes(output);
-    blaming_peers("all_gather", [&] { group_->_allgather_base(to, from)->wait(); });
-  }
-
-  void barrier() override {
-    blaming_peers("barrier", [&] { group_->barrier()->wait(); });
+  void run(const Call& call, const at::Tensor& input, const at::Tensor& output) override {
+    if (call.elements == 0 && call.kind != Call::Kind::Barrier) return;
+    blaming_peers(call.name(), [&] { issue(*group_, call, input, output)->wait(); });
   }
 
  private:
-  c10::intrusive_ptr<ProcessGroupGloo> group_;
+  c10::intrusive_ptr<c10d::Backend> group_;
 };
 
 }  // namespace
 
+c10::intrusive_ptr<c10d::Backend> make_gloo_group(const Rendezvous& rendezvous) {
+  return without_sigpipe([&] {
+    const auto options = options_for(rendezvous);
+    return blaming_peers("connecting", [&] {
+      return c10::make_intrusive<ProcessGroupGloo>(rendezvous.store(), rendezvous.rank(), rendezvous.size(),
+                                                   options);
+    });
+  });
+}
+
 std::unique_ptr<Backend> connect_gloo(const Rendezvous& rendezvous) {
-  return without_sigpipe([&] { return std::make_unique<GlooBackend>(rendezvous); });
+  return std::make_unique<GlooBackend>(rendezvous);
 }
 
 }  // namespace muster::collectives

@@ -31,9 +31,12 @@ void relax_core() {
 
 }  // namespace
 
-Barrier::Barrier(std::shared_ptr<Segment> segment, std::span<Seat> seats, int rank,
-                 std::chrono::milliseconds timeout)
-    : segment_(std::move(segment)), seats_(seats), rank_(rank), timeout_(timeout) {
+Barrier::Barrier(std::shared_ptr<Segment> segment, std::span<Seat> seats, const Rendezvous& group)
+    : segment_(std::move(segment)),
+      seats_(seats),
+      rank_(group.rank()),
+      members_(group.members()),
+      timeout_(group.timeout()) {
   ::sched_getaffinity(0, sizeof(cpu_set_t), &seats_[rank_].cores);  // on failure: no cores, so no spinning
   pass("start-up");
   cpu_set_t all{};
@@ -74,7 +77,7 @@ void Barrier::check_on_absent(std::string_view operation, Clock::duration waited
   for (int rank = 0; rank < std::ssize(seats_); ++rank) {
     if (rank == rank_) continue;
     const bool attends = segment_->attends(rank);  // first, since a rank may arrive and then leave
-    if (!has_arrived(seats_[rank])) (attends ? late : gone).push_back(rank);
+    if (!has_arrived(seats_[rank])) (attends ? late : gone).push_back(members_[rank]);
   }
   const std::string failed = std::string(operation) + " failed: ";
   if (!gone.empty()) throw PeerError(failed + name_ranks(gone) + " died or left");

@@ -8,7 +8,9 @@
 #include <memory>
 #include <span>
 #include <string_view>
+#include <vector>
 
+#include "collectives/rendezvous.h"
 #include "collectives/shm/segment.h"
 
 namespace muster::collectives::shm {
@@ -25,8 +27,7 @@ struct alignas(128) Seat {
 class Barrier {
  public:
   /// Collective. The ranks must attend `segment`; this one leaves it when the barrier is destroyed.
-  Barrier(std::shared_ptr<Segment> segment, std::span<Seat> seats, int rank,
-          std::chrono::milliseconds timeout);
+  Barrier(std::shared_ptr<Segment> segment, std::span<Seat> seats, const Rendezvous& group);
   Barrier(const Barrier&) = delete;
   Barrier& operator=(const Barrier&) = delete;
   ~Barrier();
@@ -47,6 +48,7 @@ class Barrier {
   std::shared_ptr<Segment> segment_;
   std::span<Seat> seats_;
   int rank_;
+  std::vector<int> members_;
   std::chrono::milliseconds timeout_;
   Clock::duration spin_{};
   std::uint32_t round_ = 0;

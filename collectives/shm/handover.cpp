@@ -80,10 +80,10 @@ FileDescriptor listen_at(const SocketName& name) {
 FileDescriptor connect_to(const SocketName& name) {
   FileDescriptor socket = open_socket();
   if (TEMP_FAILURE_RETRY(::connect(socket.get(), name.address(), name.length)) != 0) {
-    os::throw_errno("it is not on the host, or in the network namespace, of rank 0");
+    os::throw_errno("it is not on the host, or in the network namespace, of the first rank");
   }
   if (!is_own_user(socket))
-    throw std::system_error(EPERM, std::generic_category(), "rank 0 is another user's");
+    throw std::system_error(EPERM, std::generic_category(), "the first rank is another user's");
   return socket;
 }
 
@@ -121,7 +121,7 @@ void together(const Rendezvous& rendezvous, const std::string& name, const std::
   try {
     step();
   } catch (const std::system_error& error) {
-    problem = "rank " + std::to_string(rendezvous.rank()) + ": " + error.what();
+    problem = "rank " + std::to_string(rendezvous.members()[rendezvous.rank()]) + ": " + error.what();
   }
   for (const std::string& any : rendezvous.all_gather(name, problem)) {
     if (!any.empty()) throw Unavailable(any);

@@ -9,7 +9,6 @@
 #include <ATen/ATen.h>
 
 #include "collectives/shm/barrier.h"
-#include "collectives/shm/call.h"
 #include "collectives/shm/reduce.h"
 
 namespace muster::collectives::shm {
@@ -45,65 +44,27 @@ class ShmBackend final : public Backend {
   ShmBackend(const Rendezvous& rendezvous, std::function<void(const std::string&)> notice)
       : rank_(rendezvous.rank()),
         size_(rendezvous.size()),
+        members_(rendezvous.members()),
         notice_(std::move(notice)),
         used_(control_bytes(size_)),
         segment_(share_segment(rendezvous, used_)),
         control_(segment_->map(0, used_)),
         trays_(reinterpret_cast<Tray*>(control_.get() + size_ * sizeof(Seat))),
-        barrier_(segment_, {reinterpret_cast<Seat*>(control_.get()), static_cast<std::size_t>(size_)}, rank_,
-                 rendezvous.timeout()),
+        barrier_(segment_, {reinterpret_cast<Seat*>(control_.get()), static_cast<std::size_t>(size_)},
+                 rendezvous),
         arrays_(size_) {}
 
   std::string_view name() const override { return "shm"; }
 
-  void all_reduce(const at::Tensor& tensor, ReduceOp op) override {
-    Call call{
-        .kind = Call::Kind::AllReduce, .type = tensor.scalar_type(), .elements = tensor.numel(), .op = op};
-    call.offset = locate(tensor);
-    if (call.offset != Call::kPrivate) {
-      meet(call);
-      reduce_own_slice(call, tensor.numel());
-      return;
+  void run(const Call& call, const at::Tensor& input, const at::Tensor& output) override {
+    switch (call.kind) {
+      case Call::Kind::AllReduce: return all_reduce(call, output);
+      case Call::Kind::Broadcast: return broadcast(call, output);
+      case Call::Kind::AllGather: return all_gather(call, input, output);
+      case Call::Kind::ReduceScatter: return reduce_scatter(call, input, output);
+      default: return meet(call);
     }
-    in_pieces(tensor, [&](std::byte* piece, std::size_t bytes) {
-      const std::size_t elements = bytes / tensor.element_size();
-      std::copy_n(piece, bytes, next_tray().data.data());
-      meet(call);
-      for (int rank = 0; rank < size_; ++rank) arrays_[rank] = shown_by(rank).data.data();
-      if (bytes <= kSmallBytes) {
-        reduce({call.type, op, arrays_, std::span(&piece, 1), 0, elements});
-      } else {
-        reduce_own_slice(call, elements);
-        std::copy_n(arrays_[rank_], bytes, piece);
-      }
-    });
   }
-
-  void broadcast(const at::Tensor& tensor, int root) override {
-    const Call call{.kind = Call::Kind::Broadcast,
-                    .type = tensor.scalar_type(),
-                    .elements = tensor.numel(),
-                    .root = root};
-    in_pieces(tensor, [&](std::byte* piece, std::size_t bytes) {
-      if (rank_ == root) std::copy_n(piece, bytes, next_tray().data.data());
-      meet(call);
-      if (rank_ != root) std::copy_n(shown_by(root).data.data(), bytes, piece);
-    });
-  }
-
-  void all_gather(const at::Tensor& input, const at::Tensor& output) override {
-    const Call call{.kind = Call::Kind::AllGather, .type = input.scalar_type(), .elements = input.numel()};
-    in_pieces(input, [&](const std::byte* piece, std::size_t bytes) {
-      std::copy_n(piece, bytes, next_tray().data.data());
-      meet(call);
-      std::byte* column = bytes_of(output) + (piece - bytes_of(input));
-      for (int rank = 0; rank < size_; ++rank) {
-        std::copy_n(shown_by(rank).data.data(), bytes, column + rank * input.nbytes());
-      }
-    });
-  }
-
-  void barrier() override { meet({.kind = Call::Kind::Barrier}); }
 
   at::Tensor allocate(std::int64_t elements, at::ScalarType type) override {
     const Call call{.kind = Call::Kind::Allocate, .type = type, .elements = elements};
@@ -131,6 +92,61 @@ class ShmBackend final : public Backend {
   }
 
  private:
+  void all_reduce(Call call, const at::Tensor& tensor) {
+    call.offset = locate(tensor);
+    if (call.offset != Call::kPrivate) {
+      meet(call);
+      reduce_own_slice(call, tensor.numel());
+      return;
+    }
+    in_pieces(tensor, [&](std::byte* piece, std::size_t bytes) {
+      const std::size_t elements = bytes / tensor.element_size();
+      std::copy_n(piece, bytes, next_tray().data.data());
+      meet(call);
+      for (int rank = 0; rank < size_; ++rank) arrays_[rank] = shown_by(rank).data.data();
+      if (bytes <= kSmallBytes) {
+        reduce({call.type, call.op, arrays_, std::span(&piece, 1), 0, elements});
+      } else {
+        reduce_own_slice(call, elements);
+        std::copy_n(arrays_[rank_], bytes, piece);
+      }
+    });
+  }
+
+  void broadcast(const Call& call, const at::Tensor& tensor) {
+    in_pieces(tensor, [&](std::byte* piece, std::size_t bytes) {
+      if (rank_ == call.root) std::copy_n(piece, bytes, next_tray().data.data());
+      meet(call);
+      if (rank_ != call.root) std::copy_n(shown_by(call.root).data.data(), bytes, piece);
+    });
+  }
+
+  void all_gather(const Call& call, const at::Tensor& input, const at::Tensor& output) {
+    in_pieces(input, [&](const std::byte* piece, std::size_t bytes) {
+      std::copy_n(piece, bytes, next_tray().data.data());
+      meet(call);
+      std::byte* column = bytes_of(output) + (piece - bytes_of(input));
+      for (int rank = 0; rank < size_; ++rank) {
+        std::copy_n(shown_by(rank).data.data(), bytes, column + rank * input.nbytes());
+      }
+    });
+  }
+
+  // A tray holds a piece of every rank's part.
+  void reduce_scatter(const Call& call, const at::Tensor& input, const at::Tensor& output) {
+    const std::size_t stride = kPieceBytes / size_ / sizeof(double) * sizeof(double);
+    const auto reduce_piece = [&](std::byte* piece, std::size_t bytes) {
+      const std::byte* column = bytes_of(input) + (piece - bytes_of(output));
+      for (int rank = 0; rank < size_; ++rank) {
+        std::copy_n(column + rank * output.nbytes(), bytes, next_tray().data.data() + rank * stride);
+      }
+      meet(call);
+      for (int rank = 0; rank < size_; ++rank) arrays_[rank] = shown_by(rank).data.data() + rank_ * stride;
+      reduce({call.type, call.op, arrays_, std::span(&piece, 1), 0, bytes / output.element_size()});
+    };
+    in_pieces(output, reduce_piece, stride);
+  }
+
   Tray& next_tray() { return trays_[2 * rank_ + (barrier_.round() + 1) % 2]; }
   Tray& shown_by(int rank) { return trays_[2 * rank + barrier_.round() % 2]; }
 
@@ -139,9 +155,7 @@ class ShmBackend final : public Backend {
     next_tray().call = call;
     barrier_.pass(call.name());
     for (int rank = 1; rank < size_; ++rank) {
-      if (shown_by(rank).call == shown_by(0).call) continue;
-      throw Error("the ranks disagree: rank 0 called " + shown_by(0).call.describe() + " but rank " +
-                  std::to_string(rank) + " called " + shown_by(rank).call.describe());
+      check_agreement(members_[0], shown_by(0).call, members_[rank], shown_by(rank).call);
     }
   }
 
@@ -154,11 +168,11 @@ class ShmBackend final : public Backend {
 
   // Calls `visit` at least once, so that ranks with empty tensors meet too.
   template <typename Visit>
-  static void in_pieces(const at::Tensor& tensor, const Visit& visit) {
+  static void in_pieces(const at::Tensor& tensor, const Visit& visit, std::size_t most = kPieceBytes) {
     std::size_t done = 0;
     do {
-      visit(bytes_of(tensor) + done, std::min(kPieceBytes, tensor.nbytes() - done));
-      done += kPieceBytes;
+      visit(bytes_of(tensor) + done, std::min(most, tensor.nbytes() - done));
+      done += most;
     } while (done < tensor.nbytes());
   }
 
@@ -188,6 +202,7 @@ class ShmBackend final : public Backend {
 
   int rank_;
   int size_;
+  std::vector<int> members_;
   std::function<void(const std::string&)> notice_;
   std::size_t used_;  // the end of the last allocation
   std::shared_ptr<Segment> segment_;

@@ -19,14 +19,21 @@ constexpr int kMaxLoaderThreads = 1024;
 // The first part of a Random's key, so that the two uses never share a stream.
 enum Stream : std::uint64_t { OrderStream = 1, TransformStream = 2 };
 
-at::Tensor stack_samples(const std::vector<at::Tensor>& tensors, const std::vector<std::int64_t>& indices) {
+// A batch for a GPU is stacked in pinned memory, from where it can be copied while this thread goes on.
+at::Tensor stack_samples(const std::vector<at::Tensor>& tensors, const std::vector<std::int64_t>& indices,
+                         c10::Device device) {
   for (std::size_t i = 1; i < tensors.size(); ++i) {
     if (checkpoint::same_form(tensors[i], tensors[0])) continue;
     throw Error(c10::str("samples ", indices[0], " and ", indices[i], " cannot be in one batch: one has ",
                          checkpoint::describe(tensors[0]), " and the other ",
                          checkpoint::describe(tensors[i])));
   }
-  return tensors[0].defined() ? at::stack(tensors) : at::Tensor();
+  if (!tensors[0].defined()) return {};
+  if (device.is_cpu() || !tensors[0].is_cpu() || tensors[0].requires_grad()) return at::stack(tensors);
+  std::vector<std::int64_t> shape = tensors[0].sizes().vec();
+  shape.insert(shape.begin(), std::ssize(tensors));
+  at::Tensor pinned = at::empty(shape, tensors[0].options().pinned_memory(true));
+  return at::stack_out(pinned, tensors);
 }
 
 }  // namespace
@@ -39,7 +46,7 @@ class DataLoader::Pass {
       : loader_(loader),
         world_(loader.world_),
         epoch_(loader.epoch_),
-        outer_share_(world_.batch_share_),
+        outer_weights_(world_.weights_),
         order_(loader.dataset_.size(), Random{OrderStream, world_.seed(), epoch_}),
         prefetcher_([this](std::int64_t batch) { return load(batch); }, loader.next_batch_,
                     loader.batches_per_epoch(), loader.options_.threads) {
@@ -51,7 +58,7 @@ class DataLoader::Pass {
 
   ~Pass() {
     --world_.open_loops_;
-    world_.batch_share_ = may_mislead_ && world_.open_loops_ == 0 ? std::nullopt : outer_share_;
+    world_.weights_ = may_mislead_ && world_.open_loops_ == 0 ? std::nullopt : outer_weights_;
     loader_.in_loop_ = false;
     if (at_end()) {
       ++loader_.epoch_;
@@ -68,7 +75,11 @@ class DataLoader::Pass {
       if (batch_.weight > 0) batch_.weight = loader_.options_.weigh(batch_);
       world_.set_batch_weight(batch_.weight);
     } else {
-      world_.batch_share_ = batch_.weight / static_cast<double>(span_of(loader_.next_batch_).count);
+      world_.weights_ = {batch_.weight, static_cast<double>(span_of(loader_.next_batch_).count)};
+    }
+    for (at::Tensor* tensor : {&batch_.data, &batch_.target}) {
+      if (tensor->defined())
+        *tensor = tensor->to(world_.device(), tensor->scalar_type(), /*non_blocking=*/true);
     }
     const bool even = !loader_.options_.weigh && span_of(loader_.next_batch_).count % world_.size() == 0;
     may_mislead_ = may_mislead_ || (!even && world_.size() > 1 && at::GradMode::is_enabled());
@@ -82,6 +93,7 @@ class DataLoader::Pass {
 
   // Runs on the prefetcher's threads.
   Batch load(std::int64_t batch) const {
+    const c10::DeviceGuard on_own_gpu(world_.device());  // a new thread starts on GPU 0
     const LoaderOptions& options = loader_.options_;
     const data::Span shard = data::shard_of(span_of(batch), world_.rank(), world_.size());
     const data::Span taken = shard.count > 0 ? shard : data::Span{.first = span_of(batch).first, .count = 1};
@@ -97,15 +109,15 @@ class DataLoader::Pass {
       inputs.push_back(std::move(sample.data));
       targets.push_back(std::move(sample.target));
     }
-    return {stack_samples(inputs, indices), stack_samples(targets, indices),
+    return {stack_samples(inputs, indices, world_.device()), stack_samples(targets, indices, world_.device()),
             static_cast<double>(shard.count)};
   }
 
   DataLoader& loader_;
   World& world_;
   std::uint64_t epoch_;
-  std::optional<double>
-      outer_share_;           // that of a loop around this one, such as training around an evaluation
+  // Those of a loop around this one, such as training around an evaluation.
+  std::optional<World::Weights> outer_weights_;
   bool may_mislead_ = false;  // whether a batch that outlives the loop would be weighted wrongly
   data::Shuffle order_;
   Batch batch_;

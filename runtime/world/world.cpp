@@ -1,30 +1,34 @@
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <string>
 
 #include <ATen/ATen.h>
-#include <ATen/Parallel.h>
 #include <muster/random.h>
 #include <muster/world.h>
 
 #include "cluster/rank_environment.h"
-#include "collectives/connector.h"
+#include "collectives/channel.h"
 #include "runtime/torch_internals.h"
+#include "runtime/world/device.h"
+#include "runtime/world/first_line.h"
 
 namespace muster {
 namespace {
 
-cluster::RankEnvironment checked_environment() {
+cluster::RankEnvironment checked_environment(const WorldOptions& options) {
+  constexpr std::array kBackends = {"auto", "nccl", "gloo", "mpi", "shm"};
   torch_internals::check_version();
+  if (std::ranges::find(kBackends, options.backend) == kBackends.end()) {
+    throw InputError("there is no back end '" + options.backend + "'; choose auto, nccl, gloo, mpi or shm");
+  }
+  if (options.timeout.count() <= 0) throw InputError("the timeout must be above zero");
   return cluster::read_rank_environment(cluster::process_variables());
-}
-
-std::string counted(int count, const std::string& noun) {
-  return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
 }
 
 }  // namespace
 
-World::World(const WorldOptions& options) : World(options, checked_environment()) {}
+World::World(const WorldOptions& options) : World(options, checked_environment(options)) {}
 
 World::World(const WorldOptions& options, const cluster::RankEnvironment& environment)
     : local_rank_(environment.local_rank),
@@ -32,26 +36,32 @@ World::World(const WorldOptions& options, const cluster::RankEnvironment& enviro
       restart_count_(environment.restart_count),
       seed_(options.seed),
       log_(environment.rank == 0, options.log_file, environment.terminal_columns),
-      communicator_(
-          collectives::connect(environment, {.backend = options.backend,
-                                             .timeout = options.timeout,
-                                             .notice = [this](const auto& text) { log_.warn(text); }})),
-      batch_share_(1.0 / size()) {
+      device_(startup::take_device(options, local_rank_, log_)),
+      communicator_(nullptr),
+      weights_(Weights{.own = 1, .global = static_cast<double>(environment.world_size)}) {
+  const auto channel = std::make_shared<collectives::Channel>(
+      collectives::Rendezvous(environment, options.timeout),
+      collectives::ConnectOptions{.backend = options.backend == "nccl" ? "auto" : options.backend,
+                                  .check_calls = options.check_calls,
+                                  .notice = [this](const std::string& text) { log_.warn(text); }});
+  communicator_ = Communicator(channel);
+  channel->use_nccl(startup::route_over_nccl(options.backend, device_, communicator_, log_));
   at::manual_seed(rank() == 0 ? seed_ : Random{seed_, static_cast<std::uint64_t>(rank())}());
-
-  std::string line = counted(size(), "rank") + " on " + device_.str();
-  if (size() > 1) line += " over " + std::string(communicator_.backend());
-  line += ", " + counted(at::get_num_threads(), "thread") + " a rank, seed " + std::to_string(seed_);
-  if (restart_count_ > 0) line += ", restart " + std::to_string(restart_count_);
-  log_.info(line);
+  startup::log_first_line(*this, channel->group());
 }
 
-double World::batch_share() const {
-  if (batch_share_) return *batch_share_;
+const World::Weights& World::weights() const {
+  if (weights_) return *weights_;
   throw Error(
       "this rank's share of the batch is not known: train on a DataLoader's batch inside the loop over it, "
       "or call world.set_batch_weight(batch.weight) first");
 }
+
+double World::batch_share() const {
+  return weights().global > 0 ? weights().own / weights().global : 1.0 / size();
+}
+
+double World::global_batch_weight() const { return weights().global; }
 
 void World::set_batch_weight(double weight) {
   if (!std::isfinite(weight) || weight < 0) {
@@ -59,8 +69,7 @@ void World::set_batch_weight(double weight) {
   }
   const at::Tensor sum = at::scalar_tensor(weight, at::kDouble);
   communicator_.all_reduce(sum);
-  const auto total = sum.item<double>();
-  batch_share_ = total > 0 ? weight / total : 1.0 / size();
+  weights_ = {.own = weight, .global = sum.item<double>()};
 }
 
 }  // namespace muster

@@ -13,7 +13,7 @@
 
 namespace muster {
 
-/// One rank's shard of a global batch: its samples, stacked.
+/// One rank's shard of a global batch: its samples, stacked, on the world's device.
 struct Batch {
   at::Tensor data;
   at::Tensor target;
@@ -33,7 +33,8 @@ struct LoaderOptions {
   /// so threads, ranks and restarts make no difference. The tensors may be the dataset's own: do not write to
   /// them.
   std::function<void(Sample& sample, Random& random)> transform{};
-  /// The weight of a shard, if the loss is a mean over something other than samples, such as tokens.
+  /// The weight of a shard, if the loss is a mean over something other than samples, such as tokens. It gets
+  /// the batch before that goes to the GPU.
   std::function<double(const Batch&)> weigh{};
 };
 

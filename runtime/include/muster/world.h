@@ -20,12 +20,22 @@ struct WorldOptions {
   /// Seeds the data order, and LibTorch's generator: with this value on rank 0, and with one derived from it
   /// on each other rank.
   std::uint64_t seed = 0;
-  /// "shm", "gloo", or "auto": shared memory where the ranks can share it, and otherwise Gloo.
+  /// "nccl", "gloo", "mpi", "shm" or "auto": NCCL for the GPUs' tensors, and for the others shared memory
+  /// within a host and Gloo between hosts.
   std::string backend = "auto";
   /// How long a rank waits for the others, at start-up and in each collective.
   std::chrono::milliseconds timeout = std::chrono::minutes(30);
   /// If set, rank 0 appends the log to this file too.
   std::filesystem::path log_file{};
+  /// "cpu", "cuda:N", "cuda" for the GPU that goes with the local rank, or "auto": that GPU if there is one.
+  std::string device = "auto";
+  /// Has cuDNN time its algorithms and take the fastest, which pays when the inputs keep their shapes.
+  bool cudnn_benchmark = false;
+  /// Has LibTorch use only kernels that give the same bits each time. A GPU needs this to resume exactly.
+  bool deterministic = false;
+  /// Has the ranks compare each collective call before they make it, so that a disagreement is an error and
+  /// not a hang or a wrong sum. That costs a small exchange; "shm" always does it, for free.
+  bool check_calls = false;
 };
 
 /// This process's place among the ranks of a job. A process that no launcher started is a world of one.
@@ -55,22 +65,30 @@ class World {
   /// the parts are equal. After a loop that gave uneven shards to train on it throws Error, since it cannot
   /// know which is meant.
   double batch_share() const;
+  /// What the current batch weighs over all ranks: as a rule, its samples.
+  double global_batch_weight() const;
   /// For a program with its own loader: says what this rank's batch weighs (its samples, say), from now on. A
   /// batch of weight zero counts for nothing, unless all are. Collective.
   void set_batch_weight(double weight);
 
  private:
   friend class DataLoader;
+  struct Weights {
+    double own;
+    double global;
+  };
+
   World(const WorldOptions& options, const cluster::RankEnvironment& environment);
+  const Weights& weights() const;
 
   int local_rank_;
   int local_size_;
   int restart_count_;
   std::uint64_t seed_;
-  c10::Device device_ = c10::kCPU;
   Log log_;
+  c10::Device device_;
   Communicator communicator_;
-  std::optional<double> batch_share_;
+  std::optional<Weights> weights_;  // of the current batch
   int open_loops_ = 0;
 };
 
