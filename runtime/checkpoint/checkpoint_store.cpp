@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <ATen/Version.h>
 #include <muster/checkpoint_store.h>
@@ -26,21 +26,34 @@ std::string file_of(const std::string& part) { return part + ".safetensors"; }
 // A per-rank part is one file, in which each rank's names start with this.
 std::string prefix_of(int rank) { return c10::str("rank", rank, "."); }
 
-Stateful random_state() {
-  const auto save = [] {
-    at::Generator generator = at::detail::getDefaultCPUGenerator();
-    const std::scoped_lock lock(generator.mutex());
-    return StateDict{{"cpu", generator.get_state()}};
+std::string name_of(c10::Device device) { return c10::DeviceTypeName(device.type(), /*lower_case=*/true); }
+
+// The generators of the CPU and of the device. One that was not saved, since the run has moved from the CPU
+// to a GPU, stays as World seeded it.
+Stateful random_state(c10::Device device) {
+  std::map<std::string, at::Generator> generators;
+  for (const c10::Device place : {c10::Device(c10::kCPU), device}) {
+    generators.emplace(name_of(place), at::globalContext().defaultGenerator(place));
+  }
+  const auto save = [generators] {
+    StateDict state;
+    for (auto [name, generator] : generators) {
+      const std::scoped_lock lock(generator.mutex());
+      state[name] = generator.get_state();
+    }
+    return state;
   };
-  const auto load = [](const StateDict& state) {
-    at::Generator generator = at::detail::getDefaultCPUGenerator();
-    const std::scoped_lock lock(generator.mutex());
-    generator.set_state(checkpoint::tensor_in(state, "cpu", generator.get_state()));
+  const auto load = [generators](const StateDict& state) {
+    for (auto [name, generator] : generators) {
+      if (!state.contains(name)) continue;
+      const std::scoped_lock lock(generator.mutex());
+      generator.set_state(checkpoint::tensor_in(state, name, generator.get_state()));
+    }
   };
   return {.save = save, .load = load, .per_rank = true};
 }
 
-Parts with_random_state(Parts parts) {
+Parts with_random_state(Parts parts, const World& world) {
   for (const auto& [name, part] : parts) {
     if (!formats::is_plain_file_name(name) || name.find('.') != std::string::npos || name == "random") {
       throw InputError("a part cannot be named '" + name +
@@ -48,14 +61,14 @@ Parts with_random_state(Parts parts) {
     }
     if (!part.save || !part.load) throw InputError("the part '" + name + "' needs both save and load");
   }
-  parts["random"] = random_state();
+  parts["random"] = random_state(world.device());
   return parts;
 }
 
 // What, beside the world size, decides the last bits of a step.
 std::map<std::string, std::string> conditions_of(const World& world) {
   return {{"backend", std::string(world.communicator().backend())},
-          {"device", c10::DeviceTypeName(world.device().type(), /*lower_case=*/true)},
+          {"device", name_of(world.device())},
           {"instructions", at::get_cpu_capability()},
           {"libtorch", TORCH_VERSION},
           {"threads", std::to_string(at::get_num_threads())}};
@@ -108,6 +121,18 @@ std::string gather(const World& world, const Stateful& part) {
   return to_bytes(merged);
 }
 
+// So that a part that cannot be saved fails now, not in an hour.
+void rehearse_saving(const World& world, const Parts& parts) {
+  for (const auto& [name, part] : parts) {
+    if (part.collective) part.save();
+  }
+  on_rank0_for_all(world, [&] {
+    for (const auto& [name, part] : parts) {
+      if (!part.collective) part.save();
+    }
+  });
+}
+
 void load_part(const World& world, const Stateful& part, std::string_view file) {
   if (file.empty()) throw InputError("it was not saved");
   const StateDict state = from_bytes(file);
@@ -131,16 +156,17 @@ CheckpointStore::CheckpointStore(World& world, const std::filesystem::path& run_
 CheckpointStore::~CheckpointStore() = default;
 
 std::optional<std::int64_t> CheckpointStore::restore(const Parts& parts) {
-  const Parts all = with_random_state(parts);
+  const Parts all = with_random_state(parts, world_);
   std::optional<formats::Snapshot> snapshot;
   on_rank0_for_all(world_, [&] {
     snapshot = folder_->read_newest([&](const std::string& problem) { world_.log().warn(problem); });
-    if (snapshot) return;
-    for (const auto& [name, part] : all) part.save();  // one that cannot be saved fails now, not in an hour
   });
   const at::Tensor step = checkpoint::number<std::int64_t>(snapshot ? snapshot->manifest.step : -1);
   world_.communicator().broadcast(step);
-  if (step.item<std::int64_t>() < 0) return std::nullopt;
+  if (step.item<std::int64_t>() < 0) {
+    rehearse_saving(world_, all);
+    return std::nullopt;
+  }
   newest_ = step.item<std::int64_t>();
 
   std::string source = snapshot ? folder_->path_of(*newest_).string() : "";
@@ -162,16 +188,23 @@ std::optional<std::int64_t> CheckpointStore::restore(const Parts& parts) {
 void CheckpointStore::save(std::int64_t step, const Parts& parts) {
   if (step < 0) throw Error(c10::str("cannot save a checkpoint of step ", step));
   if (step == newest_) return;
-  const Parts all = with_random_state(parts);
+  const Parts all = with_random_state(parts, world_);
   formats::Snapshot snapshot{
       .manifest = {.step = step, .world_size = world_.size(), .conditions = conditions_of(world_)},
       .files = {}};
+  std::map<std::string, StateDict> collected;
   for (const auto& [name, part] : all) {
-    if (part.per_rank) snapshot.add(file_of(name), gather(world_, part));
+    if (part.per_rank) {
+      snapshot.add(file_of(name), gather(world_, part));
+    } else if (part.collective) {
+      collected[name] = part.save();
+    }
   }
   on_rank0_for_all(world_, [&] {
     for (const auto& [name, part] : all) {
-      if (!part.per_rank) snapshot.add(file_of(name), to_bytes(part.save()));
+      if (part.per_rank) continue;
+      snapshot.add(file_of(name),
+                   to_bytes(part.collective ? std::exchange(collected[name], {}) : part.save()));
     }
     folder_->commit(snapshot);
     folder_->prune(options_.keep);

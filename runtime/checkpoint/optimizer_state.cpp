@@ -1,9 +1,11 @@
 // LibTorch keys an optimizer's state by address and serialises it with pickle. Here it goes by name:
 // "kind.SGD", "param_groups.0.lr", "state.conv1.weight.momentum_buffer".
+#include <functional>
 #include <map>
 #include <string>
 #include <unordered_map>
 
+#include <muster/optimizers.h>
 #include <muster/state_dict.h>
 #include <torch/nn/module.h>
 #include <torch/optim.h>
@@ -61,7 +63,8 @@ struct FieldLoader {
     left.erase(prefix + name);
   }
   void operator()(const std::string& name, at::Tensor& value) const {
-    // In the parameter's memory layout, as the optimizer made it: another would take other kernels.
+    // On the parameter's device and in its layout, as the optimizer made it: another would take other
+    // kernels.
     value = at::empty_like(parameter).copy_(checkpoint::tensor_in(left, prefix + name, parameter));
     left.erase(prefix + name);
   }
@@ -95,26 +98,32 @@ std::map<std::string, Member> parameters_by_prefix(const optim::Optimizer& optim
 
 std::string rate_name(std::size_t group) { return c10::str("param_groups.", group, ".lr"); }
 
-template <typename ParamState, typename Options>
-Stateful stateful_as(const std::string& kind, optim::Optimizer& optimizer, const torch::nn::Module& module) {
-  const auto save = [&optimizer, &module, kind] {
-    StateDict saved = {{"kind." + kind, at::empty({0}, at::kByte)}};
+// How one kind of optimizer gives and takes the state of a parameter, under names that start with `prefix`.
+struct StateAccess {
+  std::string kind;
+  std::function<void(const Member& member, const std::string& prefix, StateDict& saved)> save;
+  std::function<void(const Member& member, const std::string& prefix, StateDict& left)> load;
+  bool collective = false;
+};
+
+Stateful stateful_through(const StateAccess& access, optim::Optimizer& optimizer,
+                          const torch::nn::Module& module) {
+  const auto save = [&optimizer, &module, access] {
+    StateDict saved = {{"kind." + access.kind, at::empty({0}, at::kByte)}};
     for (std::size_t group = 0; group < optimizer.param_groups().size(); ++group) {
       saved[rate_name(group)] = checkpoint::number(optimizer.param_groups()[group].options().get_lr());
     }
     for (const auto& [prefix, member] : parameters_by_prefix(optimizer, module)) {
-      const auto found = optimizer.state().find(member.parameter.unsafeGetTensorImpl());
-      if (found == optimizer.state().end()) continue;
-      visit_fields(static_cast<ParamState&>(*found->second), static_cast<const Options&>(*member.options),
-                   FieldSaver{saved, prefix});
+      if (optimizer.state().count(member.parameter.unsafeGetTensorImpl()) > 0)
+        access.save(member, prefix, saved);
     }
     return saved;
   };
-  const auto load = [&optimizer, &module, kind](StateDict left) {
-    if (left.erase("kind." + kind) == 0) {
+  const auto load = [&optimizer, &module, access](StateDict left) {
+    if (left.erase("kind." + access.kind) == 0) {
       const StateDict kinds = checkpoint::entries_under(left, "kind.");
       throw InputError("it was " + (kinds.empty() ? "of another kind" : kinds.begin()->first) +
-                       " and is now " + kind);
+                       " and is now " + access.kind);
     }
     for (std::size_t group = 0; group < optimizer.param_groups().size(); ++group) {
       optimizer.param_groups()[group].options().set_lr(checkpoint::number_in<double>(left, rate_name(group)));
@@ -123,20 +132,45 @@ Stateful stateful_as(const std::string& kind, optim::Optimizer& optimizer, const
     for (const auto& [prefix, member] : parameters_by_prefix(optimizer, module)) {
       optimizer.state().erase(member.parameter.unsafeGetTensorImpl());
       if (checkpoint::entries_under(left, prefix).empty()) continue;  // it has had no gradient yet
-      auto state = std::make_unique<ParamState>();
-      visit_fields(*state, static_cast<const Options&>(*member.options),
-                   FieldLoader{left, prefix, member.parameter});
-      optimizer.state()[member.parameter.unsafeGetTensorImpl()] = std::move(state);
+      access.load(member, prefix, left);
     }
     if (!left.empty())
       throw InputError("'" + left.begin()->first + "' was saved but is not in the optimizer");
   };
-  return {save, load};
+  return {.save = save, .load = load, .collective = access.collective};
+}
+
+template <typename ParamState, typename Options>
+Stateful stateful_as(const std::string& kind, optim::Optimizer& optimizer, const torch::nn::Module& module) {
+  const auto save = [&optimizer](const Member& member, const std::string& prefix, StateDict& saved) {
+    visit_fields(static_cast<ParamState&>(*optimizer.state().at(member.parameter.unsafeGetTensorImpl())),
+                 static_cast<const Options&>(*member.options), FieldSaver{saved, prefix});
+  };
+  const auto load = [&optimizer](const Member& member, const std::string& prefix, StateDict& left) {
+    auto state = std::make_unique<ParamState>();
+    visit_fields(*state, static_cast<const Options&>(*member.options),
+                 FieldLoader{left, prefix, member.parameter});
+    optimizer.state()[member.parameter.unsafeGetTensorImpl()] = std::move(state);
+  };
+  return stateful_through({kind, save, load}, optimizer, module);
 }
 
 }  // namespace
 
 Stateful stateful(optim::Optimizer& optimizer, const torch::nn::Module& module) {
+  if (auto* fused = dynamic_cast<FusedOptimizer*>(&optimizer)) {
+    const std::optional<Communicator>& ranks = fused->options_.shard_over;
+    const auto save = [fused, keeps = !ranks || ranks->rank() == 0](
+                          const Member& member, const std::string& prefix, StateDict& saved) {
+      for (const auto& [name, tensor] : fused->whole_state(member.parameter)) {
+        if (keeps) saved[prefix + name] = tensor;  // so that the others never hold more than one parameter's
+      }
+    };
+    const auto load = [fused](const Member& member, const std::string& prefix, StateDict& left) {
+      fused->take_state(member.parameter, *member.options, prefix, left);
+    };
+    return stateful_through({fused->kind(), save, load, ranks.has_value()}, optimizer, module);
+  }
   if (dynamic_cast<optim::SGD*>(&optimizer))
     return stateful_as<optim::SGDParamState, optim::SGDOptions>("SGD", optimizer, module);
   if (dynamic_cast<optim::Adam*>(&optimizer))

@@ -3,6 +3,7 @@
 // All of Muster's runtime.
 #include <muster/checkpoint.h>
 #include <muster/checkpoint_store.h>
+#include <muster/clipping.h>
 #include <muster/communicator.h>
 #include <muster/data_loader.h>
 #include <muster/dataset.h>
@@ -12,6 +13,8 @@
 #include <muster/log.h>
 #include <muster/metrics_log.h>
 #include <muster/mnist.h>
+#include <muster/optimizers.h>
+#include <muster/precision.h>
 #include <muster/progress_bar.h>
 #include <muster/random.h>
 #include <muster/report_failure.h>

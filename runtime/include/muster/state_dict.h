@@ -34,6 +34,8 @@ struct Stateful {
   /// Unless this is set, rank 0 saves and all ranks load its state. If set, each rank saves and loads its
   /// own, and a rank that has none in the checkpoint loads nothing.
   bool per_rank = false;
+  /// Whether `save` communicates, so that every rank must call it. It is still rank 0's result that is kept.
+  bool collective = false;
 };
 
 /// Parts by name. A name has letters, digits, '_' and '-', and becomes the name of a file.
@@ -42,8 +44,9 @@ using Parts = std::map<std::string, Stateful>;
 // The results refer to their arguments, which must outlive them.
 Stateful stateful(torch::nn::Module& module);
 
-/// The state and learning rates of LibTorch's SGD, Adam, AdamW, Adagrad or RMSprop, named after the
-/// parameters of `module`. With another optimizer, saving throws InputError: write a Stateful for it.
+/// The state and learning rates of a FusedOptimizer, or of LibTorch's SGD, Adam, AdamW, Adagrad or RMSprop,
+/// named after the parameters of `module`. Stock, fused and sharded optimizers of one kind load each other's.
+/// With another optimizer, saving throws InputError: write a Stateful for it.
 Stateful stateful(torch::optim::Optimizer& optimizer, const torch::nn::Module& module);
 
 }  // namespace muster
