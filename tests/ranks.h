@@ -14,6 +14,8 @@ World& world();
 /// The back end that the test was started with.
 const std::string& requested_backend();
 
+inline at::Tensor on_device(const at::Tensor& tensor) { return tensor.to(world().device()); }
+
 /// Whether two tensors have the same shape and differ by no more than `tolerance`, relative to the largest
 /// value.
 testing::AssertionResult close(const at::Tensor& actual, const at::Tensor& expected, double tolerance = 0);

@@ -90,7 +90,7 @@ std::string describe(c10::Device device) {
   return device.is_cuda() ? "cuda (" + nccl_module().describe(device.index()).name + ")" : "cpu";
 }
 
-bool choose_nccl(const std::string& backend, const std::vector<std::string>& gpus, Log& log) {
+bool choose_nccl(const std::string& backend, const std::vector<std::string>& gpus, const std::function<void(const std::string&)>& warn) {
   for (std::size_t rank = 1; rank < gpus.size(); ++rank) {
     if (gpus[rank].empty() == gpus[0].empty()) continue;
     throw InputError(c10::str("rank ", gpus[0].empty() ? rank : 0, " has a GPU and rank ",
@@ -106,7 +106,7 @@ bool choose_nccl(const std::string& backend, const std::vector<std::string>& gpu
     if (is_first) continue;
     const std::string sharing = c10::str("ranks ", owner->second, " and ", rank, " share a GPU");
     if (backend == "nccl") throw InputError(sharing + ", which NCCL refuses; start one rank for each GPU");
-    log.warn(sharing + ", so tensors travel through the hosts' memory and not over NCCL, which is slower");
+    warn(sharing + ", so tensors travel through the hosts' memory and not over NCCL, which is slower");
     return false;
   }
   return true;
@@ -119,7 +119,8 @@ std::optional<nccl::Route> route_over_nccl(const std::string& backend, c10::Devi
     const char* claimed_host = std::getenv("NCCL_HOSTID");
     gpu = (claimed_host ? claimed_host : os::host_identity()) + nccl_module().describe(device.index()).uuid;
   }
-  if (!choose_nccl(backend, ranks.all_gather(gpu), log)) return std::nullopt;
+  const auto warn = [&](const std::string& text) { log.warn(text); };
+  if (!choose_nccl(backend, ranks.all_gather(gpu), warn)) return std::nullopt;
   return nccl::Route{device, nccl_module().make_group};
 }
 

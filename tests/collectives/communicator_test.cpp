@@ -1,23 +1,30 @@
 #include <thread>
 
+#include "tests/collectives/nccl_stand_in.h"
 #include "tests/ranks.h"
 
 namespace muster {
 namespace {
 
-const Communicator& channel() { return world().communicator(); }
+const Communicator& channel() {
+  if (requested_backend() != "nccl_stand_in") return world().communicator();
+  static const Communicator stand_in = nccl_stand_in(world().communicator(), std::chrono::seconds(60));
+  return stand_in;
+}
+
+std::string_view backend_of(const Communicator& any) { return any.backend(world().device()); }
 
 // Around the sizes at which shared memory changes its method, in floats.
 constexpr std::int64_t kSizes[] = {0, 1, 7, 63, 1024, 1025, 32768, 32769, 100'003};
 
 // Row r is rank r's input. Every rank makes all rows, so it can compute the answer alone.
 at::Tensor inputs_of_all(std::int64_t elements, std::uint64_t seed = 0) {
-  return at::randn({channel().size(), elements}, at::detail::createCPUGenerator(seed + elements));
+  return on_device(at::randn({channel().size(), elements}, at::detail::createCPUGenerator(seed + elements)));
 }
 
 at::Tensor own_row(const at::Tensor& all, bool allocated) {
   const at::Tensor own = all[channel().rank()];
-  return allocated ? channel().allocate(own.numel(), own.scalar_type()).copy_(own) : own.clone();
+  return allocated ? channel().allocate(own.numel(), own.options()).copy_(own) : own.clone();
 }
 
 at::Tensor sum_in_rank_order(const at::Tensor& all) {
@@ -26,11 +33,14 @@ at::Tensor sum_in_rank_order(const at::Tensor& all) {
   return sum;
 }
 
-double sum_tolerance() { return channel().backend() == "gloo" ? 1e-6 : 0; }
+double sum_tolerance() { return backend_of(channel()) == "shm" ? 0 : 1e-6; }
 
 TEST(Communicator, UsesTheBackEndAskedFor) {
-  EXPECT_EQ(channel().backend(), channel().size() == 1 ? "none" : requested_backend());
-  EXPECT_EQ(channel().duplicate().backend(), channel().backend());
+  if (requested_backend() != "auto") {
+    EXPECT_TRUE(requested_backend().starts_with(backend_of(channel())));
+  }
+  EXPECT_EQ(backend_of(channel()) == "none", channel().size() == 1);
+  EXPECT_EQ(backend_of(channel().duplicate()), backend_of(channel()));
 }
 
 TEST(Communicator, SumsToTheSameBitsEverywhereAndInSharedMemoryInRankOrder) {
@@ -46,8 +56,8 @@ TEST(Communicator, SumsToTheSameBitsEverywhereAndInSharedMemoryInRankOrder) {
 }
 
 TEST(Communicator, ReducesEveryTypeWithEveryOperation) {
-  for (const auto type :
-       {at::kFloat, at::kDouble, at::kHalf, at::kBFloat16, at::kChar, at::kByte, at::kInt, at::kLong}) {
+  for (const auto type : {at::kFloat, at::kDouble, at::kHalf, at::kBFloat16, at::kChar, at::kByte, at::kShort,
+                          at::kInt, at::kLong}) {
     for (const bool allocated : {false, true}) {
       const at::Tensor all =
           (inputs_of_all(9001) * 4).abs().floor().to(type);  // sums are exact in every type
@@ -57,6 +67,9 @@ TEST(Communicator, ReducesEveryTypeWithEveryOperation) {
         return tensor;
       };
       EXPECT_TRUE(close(reduced(ReduceOp::Sum), all.sum(0))) << type;
+      const at::Tensor rows = all[channel().rank()].expand_as(all);
+      EXPECT_TRUE(close(channel().reduce_scatter(rows), all.sum(0))) << type;
+      EXPECT_TRUE(close(channel().reduce_scatter(rows, ReduceOp::Max), all.amax(0))) << type;
       EXPECT_TRUE(close(reduced(ReduceOp::Min), all.amin(0))) << type;
       EXPECT_TRUE(close(reduced(ReduceOp::Max), all.amax(0))) << type;
       if (at::isFloatingType(type)) {
@@ -64,6 +77,83 @@ TEST(Communicator, ReducesEveryTypeWithEveryOperation) {
       }
     }
   }
+}
+
+TEST(Communicator, TakesTheMeanOfHalvesWhoseSumWouldOverflow) {
+  const at::Tensor tensor = on_device(at::full({3}, 60'000, at::kHalf));
+  channel().all_reduce(tensor, ReduceOp::Mean);
+  EXPECT_TRUE(close(tensor, at::full({3}, 60'000)));
+}
+
+TEST(Communicator, ScattersEachRankItsReducedRowAndLeavesTheInput) {
+  const int ranks = channel().size();
+  for (const std::int64_t size : kSizes) {
+    const at::Tensor all = inputs_of_all(ranks * size).view({ranks, ranks, size});
+    const at::Tensor rows = all[channel().rank()].clone();
+    const at::Tensor expected = sum_in_rank_order(all)[channel().rank()];
+    EXPECT_TRUE(close(channel().reduce_scatter(rows), expected, 10 * sum_tolerance())) << size;
+    EXPECT_TRUE(close(channel().reduce_scatter(rows, ReduceOp::Mean), expected / ranks, 1e-5)) << size;
+    EXPECT_TRUE(close(rows, all[channel().rank()]));
+  }
+}
+
+TEST(Communicator, GathersInPlace) {
+  for (const std::int64_t size : kSizes) {
+    const at::Tensor all = inputs_of_all(size);
+    const at::Tensor table = at::zeros_like(all);
+    channel().all_gather_into(table, table[channel().rank()].copy_(all[channel().rank()]));
+    EXPECT_TRUE(close(table, all)) << size;
+  }
+}
+
+TEST(Communicator, TakesAnyLayoutInEveryOperationAndInTheBackground) {
+  const int rank = channel().rank();
+  const int ranks = channel().size();
+  const std::function<at::Tensor(const at::Tensor&)> layouts[] = {
+      [](const at::Tensor& row) { return row[0].clone(); },  // no dimension
+      [](const at::Tensor& row) { return row.clone().view({4, 6}).t(); },
+      [](const at::Tensor& row) { return row.clone().slice(0, 2, 3, 5); },  // contiguous, with a stride of 5
+      [](const at::Tensor& row) { return row.clone().view({4, 6}).slice(1, 0, 0); },
+      [](const at::Tensor& row) { return row.view({2, 3, 2, 2}).clone(at::MemoryFormat::ChannelsLast); },
+      [](const at::Tensor& row) { return row.clone().requires_grad_(); }};
+  const at::Tensor all = (inputs_of_all(24) * 8).floor();
+  for (const auto& laid_out : layouts) {
+    std::vector<at::Tensor> each;
+    for (const at::Tensor& row : all.unbind()) each.push_back(laid_out(row));
+    const at::Tensor stacked = at::stack(each);
+    const Work sum = channel().all_reduce_async(laid_out(all[rank]));
+    const Work copy = channel().broadcast_async(laid_out(all[rank]), ranks - 1);
+    const Work barrier = channel().barrier_async();
+    const Work gathered = channel().all_gather_async(each[rank]);
+    const Work row = channel().reduce_scatter_async(stacked, ReduceOp::Mean);
+    EXPECT_TRUE(close(row.wait(), each[rank], 1e-6));
+    EXPECT_TRUE(close(row.wait(), each[rank], 1e-6)) << "waiting again divides no more";
+    EXPECT_TRUE(close(gathered.wait(), stacked));
+    EXPECT_FALSE(barrier.wait().defined());
+    EXPECT_TRUE(close(copy.wait(), each.back()));
+    EXPECT_TRUE(close(sum.wait(), stacked.sum(0)));
+  }
+}
+
+TEST(Communicator, TakesTensorsOfInferenceMode) {
+  const c10::InferenceMode inference;
+  const at::Tensor all = inputs_of_all(5);
+  EXPECT_TRUE(close(channel().all_gather_async(all[channel().rank()]).wait(), all));
+  EXPECT_TRUE(close(channel().reduce_scatter_async(all, ReduceOp::Max).wait(), all[channel().rank()]));
+}
+
+TEST(Communicator, SplitsIntoGroupsThatGoTheirOwnWay) {
+  const int rank = channel().rank();
+  const Communicator group = channel().split(rank % 2 == 0 ? -7 : 12);
+  const at::Tensor members = at::arange(rank % 2, channel().size(), 2);
+  EXPECT_EQ(group.rank(), rank / 2);
+  for (int round = 0; round <= rank % 2; ++round) {
+    EXPECT_TRUE(close(group.all_gather(on_device(at::scalar_tensor(rank))), members));
+  }
+  const Communicator rest = group.split(group.rank() == 0 ? 0 : 1);
+  const at::Tensor last = on_device(at::scalar_tensor(rank));
+  rest.broadcast(last, rest.size() - 1);
+  EXPECT_TRUE(close(last, members[group.rank() == 0 ? 0 : -1]));
 }
 
 TEST(Communicator, ReducesAViewAndNothingBesideIt) {
@@ -134,6 +224,9 @@ TEST(Communicator, RefusesWhatItCannotDoAndStaysUsable) {
   EXPECT_THAT([] { channel().all_reduce(at::ones(1, at::kLong), ReduceOp::Mean); },
               throws<Error>("the mean"));
   EXPECT_THAT([] { channel().broadcast(at::ones(1), 99); }, throws<Error>("from rank 99"));
+  EXPECT_THAT([] { channel().all_reduce(at::ones(1).expand(2)); }, throws<Error>("an expanded tensor"));
+  EXPECT_THAT([] { channel().reduce_scatter(at::ones({99, 2})); }, throws<Error>("not the shape [99, 2]"));
+  EXPECT_THAT([] { channel().all_gather_into(at::ones(99), at::ones(2)); }, throws<Error>("into 99 Float"));
   EXPECT_NO_THROW(channel().barrier());
 }
 

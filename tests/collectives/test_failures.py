@@ -21,7 +21,8 @@ def start():
     """Starts the ranks of a scenario, and kills those that are left at the end."""
     with contextlib.ExitStack() as stack:
 
-        def start_ranks(name, backend="shm", timeout=600, size=3, absent=(), wrapper=()):
+        def start_ranks(name, backend="shm", timeout=600, size=3, absent=(), wrapper=(), device="cpu"):
+            """With the back end "levels", ranks 0 and 1 seem to be on one host and the others on a second."""
             reserved = stack.enter_context(socket.socket())
             reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             reserved.bind(("127.0.0.1", 0))
@@ -30,8 +31,9 @@ def start():
             ranks = []
             for rank in sorted(set(range(size)) - set(absent)):
                 variables = shared | {"RANK": rank, "LOCAL_RANK": rank}
+                host = in_namespace("--uts", f"hostname host{rank // 2}") if backend == "levels" else []
                 process = subprocess.Popen(
-                    [*wrapper, SCENARIO, name, backend, str(timeout)],
+                    [*wrapper, *host, SCENARIO, name, "auto" if host else backend, str(timeout), device],
                     env=os.environ | {key: str(value) for key, value in variables.items()},
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
@@ -57,29 +59,44 @@ def await_waiting(ranks):
         assert wait_until(rank.stdout.buffer.raw.read, "a rank to start waiting", timeout=60) == b"waiting\n"
 
 
-def with_shm_of(size):
-    """A wrapper that gives a command a small /dev/shm of its own."""
-    wrapper = ["unshare", "--mount", *([] if os.geteuid() == 0 else ["--map-root-user"])]
-    wrapper += ["sh", "-c", f'mount -t tmpfs -o size={size} tmpfs /dev/shm && exec "$@"', "sh"]
+def await_state(rank, state):
+    stat = Path(f"/proc/{rank.pid}/stat")
+    wait_until(lambda: stat.read_text().rpartition(")")[2].split()[0] == state, f"state {state}", timeout=60)
+
+
+def in_namespace(kind, preparation):
+    """A wrapper that runs a command in a new namespace, after a line of shell."""
+    wrapper = ["unshare", kind, *([] if os.geteuid() == 0 else ["--map-root-user"])]
+    wrapper += ["sh", "-c", f'{preparation} && exec "$@"', "sh"]
     trial = run(*wrapper, "true")
     if trial.returncode != 0 and not os.environ.get("CI"):
-        pytest.skip(f"no privilege to make a mount namespace: {trial.stderr.strip()}")
+        pytest.skip(f"no privilege to make a namespace: {trial.stderr.strip()}")
     assert trial.returncode == 0, trial.stderr
     return wrapper
+
+
+def with_shm_of(size):
+    """A wrapper that gives a command a small /dev/shm of its own."""
+    return in_namespace("--mount", f"mount -t tmpfs -o size={size} tmpfs /dev/shm")
 
 
 def test_ranks_of_one_host_choose_shared_memory(start):
     assert [finish(rank)[:2] for rank in start("sum", "auto")] == [(0, "shm 6 6\n")] * 3
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("fate", ["die", "leave"])
-def test_the_others_notice_a_rank_that_is_gone(start, fate, backend):
-    for survivor in start(fate, backend)[:-1]:
-        status, _, err = finish(survivor)
-        assert status == 1
-        assert "peer: all_reduce" in err
-        assert ("rank 2 died or left" if backend == "shm" else "another rank has died") in err
+def test_the_others_name_a_rank_that_is_gone(start):
+    jobs = [start(fate, backend) for fate in ("die", "leave") for backend in BACKENDS]
+    jobs += [start("die", "nccl_stand_in"), start("die", "levels", size=4)]
+    for *survivors, _ in jobs:
+        for survivor in survivors:
+            status, _, err = finish(survivor)
+            assert status == 1
+            assert re.search(f"all_reduce( over NCCL)? failed: rank {len(survivors)} died or left", err), err
+
+
+def test_a_group_names_a_rank_by_its_number_in_the_world(start):
+    for _, second, _ in [start("group", backend) for backend in BACKENDS]:
+        assert "peer: barrier failed: rank 2 died or left" in finish(second)[2]
 
 
 def test_only_the_threads_that_write_to_peers_are_shielded_from_sigpipe(start):
@@ -95,9 +112,20 @@ def test_only_the_threads_that_write_to_peers_are_shielded_from_sigpipe(start):
         assert {blocked for name, blocked in shielded.items() if library in name} == {True}, shielded
 
 
-def test_a_frozen_rank_is_named_at_the_timeout(start):
-    first, _ = start("freeze", timeout=8, size=2)
-    assert "peer: all_reduce failed: rank 1 did not arrive within 8 s" in finish(first)[2]
+def test_a_frozen_rank_is_named_at_the_timeout_also_if_it_serves_the_store(start):
+    jobs = []
+    for name, backend, size in [
+        *(("freeze", backend, 3) for backend in ("shm", "gloo", "nccl_stand_in")),
+        ("freeze", "levels", 4),
+        ("freeze-first", "gloo", 2),
+    ]:
+        ranks = start(name, backend, timeout=12, size=size)
+        frozen = size - 1 if name == "freeze" else 0
+        await_state(ranks.pop(frozen), "T")
+        jobs.append((frozen, ranks))
+    for frozen, ranks in jobs:
+        for rank in ranks:
+            assert f"failed: rank {frozen} did not arrive within 12 s" in finish(rank)[2]
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -107,13 +135,23 @@ def test_a_rank_that_never_starts_is_named(start, absent, backend):
     assert f"peer: rank {absent} did not arrive within 1 s" in finish(present)[2]
 
 
-def test_ranks_that_disagree_all_say_how(start):
-    for rank in start("disagree"):
+@pytest.mark.parametrize(
+    ("backend", "how", "odd_call"),
+    [
+        ("shm", "size", "all_reduce (sum) of 3 Float"),
+        ("shm", "op", "all_reduce (mean) of 4 Float"),
+        ("gloo", "size", "all_reduce (sum) of 3 Float"),
+        ("gloo", "type", "all_reduce (sum) of 4 Int"),
+        ("gloo", "kind", "barrier"),
+        ("levels", "root", "broadcast of 4 Float from rank 1"),
+    ],
+)
+def test_ranks_that_disagree_all_say_how(start, backend, how, odd_call):
+    usual = "broadcast of 4 Float from rank 0" if how == "root" else "all_reduce (sum) of 4 Float"
+    for rank in start(f"disagree-{how}", backend):
         status, _, err = finish(rank)
         assert status == 1
-        assert (
-            "rank 0 called all_reduce (sum) of 4 Float but rank 2 called all_reduce (sum) of 3 Float" in err
-        )
+        assert f"own: the ranks disagree: rank 0 called {usual} but rank 2 called {odd_call}\n" in err
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -129,8 +167,7 @@ def test_a_waiting_rank_sleeps(start, cores):
     allowed = ",".join(str(core) for core in sorted(os.sched_getaffinity(0))[:cores])
     first, second = start("wait", size=2, wrapper=["taskset", "--cpu-list", allowed])
     await_waiting([first, second])
-    stat = Path(f"/proc/{second.pid}/stat")
-    wait_until(lambda: stat.read_text().rpartition(")")[2].split()[0] == "S", "rank 1 to sleep")
+    await_state(second, "S")
     assert finish(first)[0] == 0
     status, out, _ = finish(second)
     assert status == 0
@@ -154,8 +191,9 @@ def test_sigkill_gives_all_of_dev_shm_back():
     assert result.stdout.split() == ["0"]
 
 
-def test_a_full_dev_shm_means_gloo_and_one_notice(start):
-    results = [finish(rank) for rank in start("sum", "auto", wrapper=with_shm_of("64k"))]
+@pytest.mark.parametrize("backend", ["auto", "levels"])
+def test_a_full_dev_shm_means_gloo_and_one_notice(start, backend):
+    results = [finish(rank) for rank in start("sum", backend, wrapper=with_shm_of("64k"))]
     assert [result[:2] for result in results] == [(0, "gloo 6 6\n")] * 3
     errors = "".join(err for _, _, err in results)
     assert errors.count("falling back from shared memory to Gloo") == 1
@@ -182,3 +220,18 @@ def test_ranks_of_one_host_listen_on_loopback_only(start):
     ]
     listening = {row[1].partition(":")[0] for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in own}
     assert listening == {"0100007F"}
+
+
+@pytest.mark.parametrize("visible", ["0", ""])
+def test_cuda_is_loaded_only_where_a_gpu_may_be_visible(start, monkeypatch, visible):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    own_dev = "exec 9</dev/urandom && mount -t tmpfs tmpfs /dev && ln -s /proc/self/fd/9 /dev/urandom"
+    own_dev += " && touch /dev/nvidiactl"  # the driver's file, with no GPU behind it
+    (rank,) = start("wait", size=1, wrapper=in_namespace("--mount", own_dev), device="auto")
+    await_waiting([rank])
+    loaded = "libtorch_cuda" in Path(f"/proc/{rank.pid}/maps").read_text()
+    assert loaded == bool(visible and (BUILD / "lib" / "libmuster_nccl.so").exists())
+    status, _, err = finish(rank)
+    assert status == 0
+    assert "1 rank on cpu" in err
+    assert ("has NVIDIA's driver, but the ranks run on the CPU" in err) == bool(visible)

@@ -16,7 +16,7 @@ def test_a_job_on_two_hosts_resumes_exactly(cluster, small_data):
         assert result.returncode == 0, result.stderr
         return result.stderr
 
-    assert "3 ranks on cpu over gloo" in train("unbroken")
+    assert "3 ranks on cpu over shm+gloo" in train("unbroken")
     log = train("broken", "--crash-at", 8, "--checkpoint-every", 3)
     assert "rank 2 on node2 was killed by SIGKILL" in log
     assert outcome(cluster.shared / "broken") == outcome(cluster.shared / "unbroken")
