@@ -1,12 +1,16 @@
+add_subdirectory(discovery)
+
 muster_library(collectives
-  channel.cpp communicator.cpp connector.cpp module.cpp operation_queue.cpp process_group.cpp rank0_scope.cpp
-  rendezvous.cpp roll_call.cpp store.cpp two_level_backend.cpp
+  admission.cpp channel.cpp communicator.cpp connector.cpp module.cpp operation_queue.cpp process_group.cpp
+  rank0_scope.cpp rendezvous.cpp roll_call.cpp store.cpp two_level_backend.cpp
   gloo/gloo_backend.cpp
   nccl/nccl_backend.cpp
   shm/barrier.cpp shm/handover.cpp shm/reduce.cpp shm/segment.cpp shm/shm_backend.cpp)
 muster_uses_torch(muster_collectives)
 target_include_directories(muster_collectives SYSTEM BEFORE PRIVATE gloo/declarations)
-target_link_libraries(muster_collectives PUBLIC muster::cluster PRIVATE muster::os Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(muster_collectives
+  PUBLIC muster::cluster
+  PRIVATE muster::discovery muster::os Threads::Threads ${CMAKE_DL_LIBS})
 
 # muster_module(NAME SOURCE...) makes lib/libmuster_NAME.so, which find_in_module() opens. Of the rest of Muster it
 # can use only what is inline.

@@ -1,116 +1,97 @@
 #include "collectives/store.h"
 
-#include <netdb.h>
-#include <sys/socket.h>
-
-#include <algorithm>
-#include <array>
-#include <cerrno>
-#include <memory>
-#include <system_error>
-#include <thread>
+#include <optional>
+#include <utility>
 
 #include <muster/error.h>
+#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
-#include "collectives/absence.h"
+#include "collectives/admission.h"
+#include "collectives/discovery/beacon.h"
+#include "collectives/discovery/search.h"
+#include "collectives/discovery/sockets.h"
 #include "collectives/without_sigpipe.h"
-#include "os/file_descriptor.h"
+#include "os/host.h"
+#include "os/tcp.h"
 
 namespace muster::collectives {
 namespace {
 
 using cluster::RankEnvironment;
+using discovery::Endpoint;
+using discovery::Whereabouts;
 using std::chrono::milliseconds;
-using Addresses = std::unique_ptr<addrinfo, decltype(&::freeaddrinfo)>;
 
-std::string master_of(const RankEnvironment& environment) {
-  return environment.master_address + ":" + std::to_string(environment.master_port);
+c10::intrusive_ptr<c10d::TCPStore> make_store(const Endpoint& endpoint, c10d::TCPStoreOptions options) {
+  options.port = endpoint.port;
+  options.waitWorkers = false;
+  return without_sigpipe([&] { return c10::make_intrusive<c10d::TCPStore>(endpoint.address, options); });
 }
 
-Addresses resolve_master(const RankEnvironment& environment) {
-  addrinfo hints{};
-  hints.ai_socktype = SOCK_STREAM;
-  addrinfo* found = nullptr;
-  const std::string port = std::to_string(environment.master_port);
-  if (const int error = ::getaddrinfo(environment.master_address.c_str(), port.c_str(), &hints, &found)) {
-    throw Error("cannot look up MASTER_ADDR '" + environment.master_address + "': " + ::gai_strerror(error));
+/// Serves at `endpoint` alone, or with an empty address on every interface; with port 0, at any free one.
+c10::intrusive_ptr<c10d::TCPStore> serve_store(const Endpoint& endpoint, milliseconds timeout) {
+  const std::string place =
+      endpoint.address + (endpoint.address.empty() ? "port " : ":") + std::to_string(endpoint.port);
+  os::FileDescriptor listener = discovery::listen_at(endpoint.address, endpoint.port);
+  if (!listener) os::throw_errno("cannot listen at " + place);
+  try {
+    return make_store({endpoint.address.empty() ? os::kLoopback : endpoint.address, endpoint.port},
+                      {.isServer = true, .timeout = timeout, .masterListenFd = listener.release()});
+  } catch (const c10::Error& error) {
+    throw Error("cannot serve the rendezvous at " + place + ": " + error.what_without_backtrace());
   }
-  return {found, &::freeaddrinfo};
 }
 
-// Left to itself, the store listens on every interface. A job on one host has no need of that.
-os::FileDescriptor listen_at_master(const RankEnvironment& environment) {
-  const Addresses address = resolve_master(environment);
-  os::FileDescriptor socket(::socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  const int on = 1;
-  if (!socket || ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
-      ::bind(socket.get(), address->ai_addr, address->ai_addrlen) != 0 ||
-      ::listen(socket.get(), SOMAXCONN) != 0) {
-    os::throw_errno("cannot listen at " + master_of(environment));
+// Otherwise the others would wait for the whole timeout, at a host where nobody will ever listen.
+void check_master_address(const Whereabouts& own_beacon) try {
+  discovery::search(own_beacon, milliseconds(0));
+} catch (const PeerError&) {
+  throw InputError("MASTER_ADDR is '" + own_beacon.hosts.front() + "', but rank 0 is on " + os::host_name() +
+                   " and cannot be reached there; correct or unset it");
+}
+
+OpenStore join_world(c10::intrusive_ptr<c10d::Store> store, const RankEnvironment& environment,
+                     const std::string& address, milliseconds timeout) {
+  Admission admission = admit_ranks(*store, address, environment, timeout);
+  return {c10::make_intrusive<c10d::PrefixStore>(admission.prefix, std::move(store)),
+          std::move(admission.local_address)};
+}
+
+OpenStore open_as_server(const RankEnvironment& environment, Whereabouts whereabouts, milliseconds timeout) {
+  // A job on one host has no need to listen on every interface.
+  const bool one_host = environment.local_size == environment.world_size;
+  const std::string address = one_host ? discovery::addresses_of(whereabouts.hosts).front() : "";
+  const bool has_beacon = !whereabouts.job.empty();
+  const auto store = serve_store({address, has_beacon ? std::uint16_t{0} : environment.master_port}, timeout);
+  std::optional<discovery::Beacon> beacon;
+  if (has_beacon) {
+    whereabouts.ports = {
+        beacon.emplace(address, whereabouts.ports, whereabouts.job, store->getPort()).port()};
+    if (!environment.master_address.empty()) check_master_address(whereabouts);
   }
-  return socket;
+  return join_world(store, environment, store->getHost(), timeout);
 }
 
-std::string local_address_of(const os::FileDescriptor& socket) {
-  sockaddr_storage storage{};
-  auto* address = reinterpret_cast<sockaddr*>(&storage);
-  socklen_t length = sizeof storage;
-  std::array<char, NI_MAXHOST> text{};
-  if (::getsockname(socket.get(), address, &length) != 0 ||
-      ::getnameinfo(address, length, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST) != 0) {
-    os::throw_errno("cannot find this rank's address");
-  }
-  return text.data();
-}
-
-// Waits until rank 0 listens, and returns the address from which it was reached. The store would retry by
-// itself, but so slowly that a rank which starts before rank 0 would hold up every restart.
-std::string await_master(const RankEnvironment& environment, milliseconds timeout) {
-  const Addresses addresses = resolve_master(environment);
-  const auto deadline = std::chrono::steady_clock::now() + timeout;
-  const timeval limit_of_one_try{.tv_sec = 3, .tv_usec = 0};
-  for (milliseconds pause(1);; pause = std::min(2 * pause, milliseconds(50))) {
-    int error = 0;
-    for (const addrinfo* address = addresses.get(); address; address = address->ai_next) {
-      const os::FileDescriptor socket(::socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
-      ::setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &limit_of_one_try, sizeof limit_of_one_try);
-      if (::connect(socket.get(), address->ai_addr, address->ai_addrlen) == 0)
-        return local_address_of(socket);
-      error = errno == EINPROGRESS ? ETIMEDOUT : errno;
-    }
-    if (std::chrono::steady_clock::now() >= deadline) {
-      throw PeerError(did_not_arrive({0}, timeout) + " at " + master_of(environment) + ": " +
-                      std::generic_category().message(error));
-    }
-    std::this_thread::sleep_for(pause);
+OpenStore open_as_client(const RankEnvironment& environment, const Whereabouts& whereabouts,
+                         milliseconds timeout) {
+  const Endpoint endpoint = discovery::search(whereabouts, timeout);
+  try {
+    return join_world(make_store(endpoint, {.timeout = timeout}), environment, endpoint.address, timeout);
+  } catch (const c10::Error& error) {
+    throw PeerError(std::string("lost ") + (environment.launcher_serves_store ? "torchrun" : "rank 0") +
+                    " at " + endpoint.address + ":" + std::to_string(endpoint.port) + ": " +
+                    error.what_without_backtrace());
   }
 }
 
 }  // namespace
 
 OpenStore open_store(const RankEnvironment& environment, milliseconds timeout) {
-  const bool serves = environment.rank == 0;
-  c10d::TCPStoreOptions options;
-  options.port = environment.master_port;
-  options.isServer = serves;
-  options.waitWorkers = false;
-  options.timeout = timeout;
-  if (serves && environment.local_size == environment.world_size) {
-    options.masterListenFd = listen_at_master(environment).release();
-  }
-  OpenStore open;
-  if (!serves) open.local_address = await_master(environment, timeout);
-  try {
-    open.store = without_sigpipe(
-        [&] { return c10::make_intrusive<c10d::TCPStore>(environment.master_address, options); });
-  } catch (const c10::Error& error) {
-    const std::string problem = master_of(environment) + ": " + error.what_without_backtrace();
-    if (serves) throw Error("cannot serve the rendezvous at " + problem);
-    throw PeerError("lost rank 0 at " + problem);
-  }
-  if (serves) open.local_address = await_master(environment, timeout);
-  return open;
+  const Whereabouts whereabouts = discovery::whereabouts_of(environment, timeout);
+  const bool serves = environment.rank == 0 && !environment.launcher_serves_store;
+  return serves ? open_as_server(environment, whereabouts, timeout)
+                : open_as_client(environment, whereabouts, timeout);
 }
 
 }  // namespace muster::collectives

@@ -15,7 +15,8 @@ muster_library(runtime
   loggers/metrics_log.cpp
   optim/clipping.cpp optim/fused_optimizer.cpp optim/precision.cpp optim/rules.cpp optim/shares.cpp
   parallel/distributed_module.cpp parallel/reducer.cpp parallel/sync_batch_norm.cpp
-  world/device.cpp world/first_line.cpp world/infiniband.cpp world/report_failure.cpp world/world.cpp)
+  world/device.cpp world/first_line.cpp world/infiniband.cpp world/report_failure.cpp world/threads.cpp
+  world/world.cpp)
 muster_uses_torch(muster_runtime)
 target_link_libraries(muster_runtime
   PUBLIC muster::collectives muster::log

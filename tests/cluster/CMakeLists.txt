@@ -1,1 +1,3 @@
-muster_test(cluster_test SOURCES host_list_test.cpp link_codec_test.cpp rank_environment_test.cpp LIBRARIES muster::cluster)
+muster_test(cluster_test
+  SOURCES core_share_test.cpp host_list_test.cpp link_codec_test.cpp rank_environment_test.cpp
+  LIBRARIES muster::cluster)

@@ -34,18 +34,6 @@ def allreduce(cluster):
     return program
 
 
-@pytest.fixture
-def misleading_network(remote):
-    """Each host's own name means 127.0.1.1, and its first interface is the same docker0."""
-    for host in ("node1", "node2"):
-        remote.shell(
-            host,
-            f"(echo 127.0.1.1 {host}; cat /etc/hosts) >/tmp/hosts; mount --bind /tmp/hosts /etc/hosts; "
-            "ip link add docker0 type bridge; ip addr add 172.17.0.1/16 dev docker0; ip link set docker0 up",
-            undo="umount /etc/hosts; ip link del docker0",
-        )
-
-
 def files_left(remote):
     return remote.shell(
         "node1", "find /dev/shm /tmp -mindepth 1 -maxdepth 1 ! -name 'muster-testbed*' ! -name hosts"

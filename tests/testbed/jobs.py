@@ -1,11 +1,9 @@
-"""Runs `muster` on the test cluster, and checks after every test that no process of its job is left."""
+"""Runs jobs on the test cluster, and checks afterwards that none of their processes is left."""
 
 import contextlib
 import subprocess
 import tempfile
 from pathlib import Path
-
-import pytest
 
 from harness import MUSTER, wait_until
 from testbed.cluster import NODES
@@ -92,8 +90,8 @@ class RemoteJobs:
         )
 
 
-@pytest.fixture
-def remote(cluster):
+@contextlib.contextmanager
+def remote_jobs(cluster):
     jobs = RemoteJobs(cluster)
     with jobs.cleanup:
         try:

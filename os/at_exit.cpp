@@ -1,0 +1,24 @@
+#include "os/at_exit.h"
+
+#include <unistd.h>
+
+#include <cstdlib>
+#include <memory>
+#include <new>
+#include <utility>
+
+namespace muster::os {
+
+void at_exit(std::function<void(int status)> action) {
+  struct Entry {
+    std::function<void(int)> action;
+    pid_t process;
+  };
+  const auto run = [](int status, void* argument) {
+    const std::unique_ptr<Entry> entry(static_cast<Entry*>(argument));
+    if (entry->process == ::getpid()) entry->action(status);
+  };
+  if (::on_exit(run, new Entry{std::move(action), ::getpid()}) != 0) throw std::bad_alloc();
+}
+
+}  // namespace muster::os
