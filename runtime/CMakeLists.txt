@@ -9,12 +9,14 @@ muster_library(runtime
   torch_internals.cpp
   checkpoint/checkpoint_store.cpp checkpoint/optimizer_state.cpp checkpoint/safetensors.cpp
   checkpoint/state_dict.cpp
-  data/data_loader.cpp data/dataset.cpp data/idx.cpp data/mnist.cpp data/prefetcher.cpp
+  data/data_loader.cpp data/dataset.cpp data/idx.cpp data/join.cpp data/mnist.cpp data/prefetcher.cpp
   engine/engine.cpp engine/trainer.cpp
   handlers/checkpoint.cpp handlers/progress_bar.cpp
   loggers/metrics_log.cpp
   optim/clipping.cpp optim/fused_optimizer.cpp optim/precision.cpp optim/rules.cpp optim/shares.cpp
-  parallel/distributed_module.cpp parallel/reducer.cpp parallel/sync_batch_norm.cpp
+  parallel/accumulation.cpp parallel/batch_norm_kernels.cpp parallel/batch_norm_scope.cpp parallel/bucket.cpp
+  parallel/distributed_module.cpp parallel/distributed_optimizer.cpp parallel/reducer.cpp parallel/replicas.cpp
+  parallel/script_module.cpp parallel/sync_batch_norm.cpp parallel/synced_normalisation.cpp
   world/device.cpp world/first_line.cpp world/infiniband.cpp world/report_failure.cpp world/threads.cpp
   world/world.cpp)
 muster_uses_torch(muster_runtime)

@@ -25,6 +25,17 @@ class GradientHook final : public torch::autograd::PostAccumulateGradHook {
   std::function<void()> hook_;
 };
 
+class ArrivalHook final : public torch::autograd::FunctionPreHook {
+ public:
+  explicit ArrivalHook(std::function<at::Tensor(const at::Tensor&)> hook) : hook_(std::move(hook)) {}
+  torch::autograd::variable_list operator()(const torch::autograd::variable_list& gradients) override {
+    return {gradients[0].defined() ? hook_(gradients[0]) : gradients[0]};
+  }
+
+ private:
+  std::function<at::Tensor(const at::Tensor&)> hook_;
+};
+
 }  // namespace
 
 void check_version() {
@@ -44,6 +55,24 @@ void set_gradient_hook(const at::Tensor& parameter, std::function<void()> hook) 
 
 bool has_gradient_hook(const at::Tensor& parameter) {
   return torch::autograd::impl::post_acc_grad_hooks(parameter) != nullptr;
+}
+
+// The hook is on the node that adds to `.grad`, since one on the tensor would also change what
+// autograd::grad() returns. A tensor has that node only while it is held, and makes none while it is frozen.
+std::shared_ptr<void> on_arriving_gradient(const at::Tensor& parameter,
+                                           std::function<at::Tensor(const at::Tensor&)> hook) {
+  const bool trained = parameter.requires_grad();
+  auto node = torch::autograd::impl::grad_accumulator(parameter.set_requires_grad(true));
+  parameter.set_requires_grad(trained);
+  node->add_pre_hook(std::make_unique<ArrivalHook>(std::move(hook)));
+  return {node->pre_hooks().back().get(), [node](const void* added) {
+            std::erase_if(node->pre_hooks(), [&](const auto& any) { return any.get() == added; });
+          }};
+}
+
+bool is_in_running_backward(const at::Tensor& parameter) {
+  const auto* nodes = torch::autograd::get_current_graph_task_nodes_in_graph();
+  return nodes && nodes->contains(torch::autograd::impl::try_get_grad_accumulator(parameter).get());
 }
 
 void at_end_of_backward(std::function<void()> callback) {

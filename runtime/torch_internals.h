@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 
 #include <ATen/core/Tensor.h>
 
@@ -13,6 +14,13 @@ void check_version();
 /// Calls `hook` whenever backward has added to the `.grad` of `parameter`. An empty `hook` removes it.
 void set_gradient_hook(const at::Tensor& parameter, std::function<void()> hook);
 bool has_gradient_hook(const at::Tensor& parameter);
+
+/// While the result lives, what backward is about to add to the `.grad` of `parameter` goes through `hook`.
+std::shared_ptr<void> on_arriving_gradient(const at::Tensor& parameter,
+                                           std::function<at::Tensor(const at::Tensor&)> hook);
+
+/// From within a backward pass: whether its graph leads to `parameter`.
+bool is_in_running_backward(const at::Tensor& parameter);
 
 /// From within a backward pass: calls `callback` at its end, before backward() returns.
 void at_end_of_backward(std::function<void()> callback);

@@ -1,7 +1,7 @@
 #include "runtime/parallel/reducer.h"
 
 #include <algorithm>
-#include <map>
+#include <atomic>
 #include <utility>
 
 #include <ATen/ATen.h>
@@ -12,143 +12,158 @@
 namespace muster::parallel {
 namespace {
 
-// The first bucket is small, so that communication starts early.
-constexpr std::int64_t kFirstBucketBytes = 1 << 20;
-
-// Each gradient starts on a cache line.
-std::int64_t padded_elements(const at::Tensor& parameter) {
-  const std::int64_t line = 64 / parameter.element_size();
-  return (parameter.numel() + line - 1) / line * line;
-}
+// One backward pass may run through several models, as in a GAN.
+std::atomic<int> live_reducers = 0;
 
 }  // namespace
 
-Reducer::Reducer(const std::vector<NamedTensor>& parameters, const World& world, Communicator channel,
-                 std::int64_t bucket_bytes, std::function<void()> on_reduced)
-    : world_(world),
+std::string ReducerOptions::checked() const {
+  constexpr const char* kCompressions[] = {"no", "float16", "bfloat16"};
+  if (bucket_bytes < 1) throw InputError("bucket_bytes must be at least 1");
+  if (passes_per_reduction < 1) throw InputError("backward_passes_per_step must be at least 1");
+  return c10::str("buckets of ", bucket_bytes, " bytes, ", kCompressions[static_cast<int>(compression)],
+                  " compression");
+}
+
+Reducer::Reducer(std::vector<NamedTensor> parameters, const World& world, Communicator channel,
+                 ReducerOptions options)
+    : parameters_(std::move(parameters)),
+      world_(world),
       channel_(std::move(channel)),
-      on_reduced_(std::move(on_reduced)),
-      buckets_(plan(parameters, bucket_bytes)) {
-  for (const auto& [name, tensor] : parameters) {
+      options_(std::move(options)),
+      places_(parameters_.size()),
+      seen_(parameters_.size()) {
+  for (const auto& [name, tensor] : parameters_) {
     if (torch_internals::has_gradient_hook(tensor)) {
-      throw InputError("'" + name + "' already belongs to another DistributedDataParallel");
+      throw InputError("'" + name + "' already belongs to a DistributedDataParallel or DistributedOptimizer");
     }
   }
-  for (Bucket& bucket : buckets_) allocate(bucket);
-  for (Bucket& bucket : buckets_) {
-    for (Slot& slot : bucket.slots) {
-      torch_internals::set_gradient_hook(slot.parameter.tensor,
-                                         [this, &bucket, &slot] { on_gradient(bucket, slot); });
+  for (const std::vector<std::size_t>& numbers : plan_buckets(parameters_, options_.bucket_bytes)) {
+    if (channel_.size() == 1) break;
+    std::vector<NamedTensor> members;
+    for (const std::size_t number : numbers) {
+      places_[number] = {.bucket = buckets_.size(), .slot = members.size()};
+      members.push_back(parameters_[number]);
     }
+    buckets_.emplace_back(std::move(members), channel_, options_.compression);
   }
+  for (std::size_t i = 0; i < parameters_.size(); ++i) {
+    torch_internals::set_gradient_hook(parameters_[i].tensor, [this, i] { on_gradient(i); });
+  }
+  if (options_.passes_per_reduction > 1) watch_arriving_gradients();
+  ++live_reducers;
 }
 
 Reducer::~Reducer() {
-  for (const Bucket& bucket : buckets_) {
-    for (const Slot& slot : bucket.slots) torch_internals::set_gradient_hook(slot.parameter.tensor, nullptr);
+  --live_reducers;
+  for (const auto& [name, tensor] : parameters_) torch_internals::set_gradient_hook(tensor, nullptr);
+}
+
+std::shared_ptr<void> Reducer::defer() {
+  if (arrival_hooks_.empty()) watch_arriving_gradients();
+  return deferrals_;
+}
+
+// Only accumulation needs to see a gradient before it is added to `.grad`.
+void Reducer::watch_arriving_gradients() {
+  for (const auto& [name, tensor] : parameters_) {
+    arrival_hooks_.push_back(
+        torch_internals::on_arriving_gradient(tensor, [this](const at::Tensor& gradient) {
+          begin_pass();
+          return accumulation_ ? accumulation_->weigh(gradient) : gradient;
+        }));
   }
 }
 
-// Backward reaches the parameters in about the reverse of their order. A bucket holds one element type.
-std::vector<Reducer::Bucket> Reducer::plan(const std::vector<NamedTensor>& parameters,
-                                           std::int64_t bucket_bytes) {
-  struct Open {
-    std::size_t index;
-    std::int64_t room;
-  };
-  std::vector<Bucket> buckets;
-  std::map<at::ScalarType, Open> open;
-  for (std::size_t i = parameters.size(); i-- > 0;) {
-    const at::Tensor& tensor = parameters[i].tensor;
-    Open& current = open[tensor.scalar_type()];
-    if (current.room <= 0) {
-      current = {buckets.size(), buckets.empty() ? std::min(kFirstBucketBytes, bucket_bytes) : bucket_bytes};
-      buckets.emplace_back();
-    }
-    buckets[current.index].slots.push_back({.parameter = parameters[i]});
-    current.room -= tensor.numel() * tensor.element_size();
-  }
-  return buckets;
+void Reducer::reduce() {
+  collectives::Rank0Scope::refuse("reducing gradients");
+  if (pass_ != Pass::None) throw Error("cannot reduce gradients in a backward(), or after one that failed");
+  if (!is_accumulating()) accumulation_.reset();
+  const at::NoGradGuard no_grad;
+  begin_reduction(/*in_backward=*/false);
+  end_reduction();
 }
 
-void Reducer::allocate(Bucket& bucket) const {
-  std::int64_t elements = std::ssize(bucket.slots);
-  for (const Slot& slot : bucket.slots) elements += padded_elements(slot.parameter.tensor);
-  bucket.data = channel_.allocate(elements, bucket.slots.front().parameter.tensor.scalar_type());
-  std::int64_t offset = 0;
-  for (Slot& slot : bucket.slots) {
-    const at::Tensor& parameter = slot.parameter.tensor;
-    const at::Tensor flat = bucket.data.narrow(0, offset, parameter.numel());
-    // variable_data() has the same memory but is no view to autograd, which would refuse zero_grad's
-    // detach_().
-    slot.gradient =
-        (parameter.is_non_overlapping_and_dense() ? flat.as_strided(parameter.sizes(), parameter.strides())
-                                                  : flat.view(parameter.sizes()))
-            .variable_data();
-    offset += padded_elements(parameter);
+void Reducer::begin_pass() {
+  if (pass_ != Pass::None) return;
+  if (!is_accumulating()) accumulation_.reset();
+  const int number = accumulation_ ? accumulation_->passes() + 1 : 1;
+  const bool deferred = deferrals_.use_count() > 1 || number < options_.passes_per_reduction;
+  if (!deferred) collectives::Rank0Scope::refuse("backward() through a distributed model");
+
+  if (deferred || accumulation_) {
+    const double global_weight = world_.global_batch_weight();
+    if (!accumulation_) accumulation_.emplace(parameters_);
+    accumulation_->begin_pass(world_.batch_share() * global_weight, global_weight);
   }
-  bucket.used = bucket.data.slice(0, offset).fill_(1);
+  if (!deferred) begin_reduction(/*in_backward=*/true);
+  pass_ = deferred ? Pass::Deferred : Pass::Reducing;
+  torch_internals::at_end_of_backward([this] { end_pass(); });
 }
 
-void Reducer::on_gradient(Bucket& bucket, Slot& slot) {
-  collectives::Rank0Scope::refuse("backward() through a DistributedDataParallel");
-  if (slot.filled) {
-    throw Error(
-        "'" + slot.parameter.name +
-        "' got a second gradient before the first was reduced: an earlier backward() failed half way, "
-        "or one runs inside another");
+void Reducer::on_gradient(std::size_t parameter) {
+  begin_pass();
+  if (seen_[parameter]) {
+    throw Error("'" + parameters_[parameter].name +
+                "' got a second gradient in one pass: an earlier backward() failed half way, or one runs "
+                "inside another");
   }
-  fill(bucket, slot);
-  if (!std::exchange(in_backward_, true)) torch_internals::at_end_of_backward([this] { finish(); });
-  start_full_buckets();
-}
-
-// `.grad` may hold earlier steps' sums too. They are the same on all ranks, and the shares add up to 1.
-void Reducer::fill(Bucket& bucket, Slot& slot) const {
-  at::Tensor& gradient = slot.parameter.tensor.mutable_grad();
-  const double share = world_.batch_share();
-  if (gradient.defined() && gradient.scalar_type() != slot.gradient.scalar_type()) {
-    throw Error("'" + slot.parameter.name + "' has changed its type; convert the model before wrapping it");
-  }
-  if (gradient.defined() && share > 0) {
-    at::mul_out(slot.gradient, gradient.detach().to_dense(), share);
+  if (pass_ == Pass::Reducing) {
+    fill(parameter);
+    start_full_buckets();
   } else {
-    slot.gradient.zero_();  // not times zero: a stand-in's gradient may be NaN
-    bucket.used[&slot - bucket.slots.data()].zero_();
+    seen_[parameter] = true;
+    accumulation_.value().witness(parameters_[parameter].tensor);
   }
-  gradient = slot.gradient;
-  slot.filled = true;
-  ++bucket.filled;
+}
+
+void Reducer::end_pass() {
+  if (pass_ == Pass::Reducing) end_reduction();
+  seen_.assign(seen_.size(), false);
+  pass_ = Pass::None;
+}
+
+void Reducer::begin_reduction(bool in_backward) {
+  weight_ = accumulation_ ? accumulation_->weight() : world_.batch_share();
+  // NCCL can hang unless all ranks queue the operations of all channels in one order. A rank that leaves out
+  // a parameter starts its bucket late, so then all hold their buckets back until backward has ended.
+  if (channel_.backend(world_.device()) == "nccl" && (options_.shares_backward || live_reducers > 1)) {
+    const bool whole = in_backward && std::ranges::all_of(parameters_, [](const NamedTensor& parameter) {
+                         return !parameter.tensor.requires_grad() ||
+                                torch_internals::is_in_running_backward(parameter.tensor);
+                       });
+    may_overlap_ = channel_.all_reduce_async(at::scalar_tensor(whole ? 1 : 0, at::kInt), ReduceOp::Min);
+  }
+  for (std::size_t i = 0; i < parameters_.size(); ++i) {
+    if (!parameters_[i].tensor.requires_grad()) fill(i);  // frozen for now: no bucket need wait for it
+  }
+}
+
+void Reducer::fill(std::size_t parameter) {
+  seen_[parameter] = true;
+  if (!buckets_.empty()) return buckets_[places_[parameter].bucket].fill(places_[parameter].slot, weight_);
+  const at::Tensor& gradient = parameters_[parameter].tensor.grad();
+  if (weight_ != 1 && gradient.defined()) gradient.mul_(weight_);
 }
 
 void Reducer::start_full_buckets() {
-  for (; started_ < buckets_.size() && buckets_[started_].filled == buckets_[started_].slots.size();
-       ++started_) {
-    buckets_[started_].reduction = channel_.all_reduce_async(buckets_[started_].data);
+  while (started_ < buckets_.size() && buckets_[started_].is_full()) {
+    if (may_overlap_ && may_overlap_->wait().item<int>() == 0) return;
+    buckets_[started_++].start();
   }
 }
 
-void Reducer::finish() {
-  for (Bucket& bucket : buckets_) {
-    for (Slot& slot : bucket.slots) {
-      if (!slot.filled) fill(bucket, slot);
-    }
+void Reducer::end_reduction() {
+  for (std::size_t i = 0; i < parameters_.size(); ++i) {
+    if (!seen_[i]) fill(i);
   }
+  if (may_overlap_) std::exchange(may_overlap_, std::nullopt)->wait();
   start_full_buckets();
-  for (Bucket& bucket : buckets_) {
-    bucket.reduction->wait();
-    const at::Tensor unused = bucket.used == 0;
-    const bool* is_unused = unused.const_data_ptr<bool>();
-    for (Slot& slot : bucket.slots) {
-      if (*is_unused++) slot.parameter.tensor.mutable_grad().reset();
-      slot.filled = false;
-    }
-    bucket.used.fill_(1);
-    bucket.filled = 0;
-  }
+  for (Bucket& bucket : buckets_) bucket.finish();
   started_ = 0;
-  in_backward_ = false;
-  on_reduced_();
+  seen_.assign(seen_.size(), false);
+  if (accumulation_) std::exchange(accumulation_, std::nullopt)->close();
+  options_.on_reduced();
 }
 
 }  // namespace muster::parallel

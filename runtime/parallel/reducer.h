@@ -2,62 +2,86 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
-#include <string>
 #include <vector>
 
+#include <muster/compression.h>
 #include <muster/world.h>
+
+#include "runtime/parallel/accumulation.h"
+#include "runtime/parallel/bucket.h"
 
 namespace muster::parallel {
 
-struct NamedTensor {
-  std::string name;
-  at::Tensor tensor;
+struct ReducerOptions {
+  std::int64_t bucket_bytes;
+  Compression compression = Compression::None;
+  /// Only every so many backward passes communicate.
+  int passes_per_reduction = 1;
+  /// Whether backward communicates on another channel too, as sync-BN does.
+  bool shares_backward = false;
+  /// Called at the end of each reduction.
+  std::function<void()> on_reduced = [] {};
+
+  /// Throws InputError for a wrong value. Returns a line that must be the same on all ranks.
+  std::string checked() const;
 };
 
 /// Turns each rank's gradients into those of the global batch, while backward runs.
 ///
-/// When a gradient is ready, one pass weights it by the rank's share and moves it into its bucket. Full
-/// buckets are summed in the background. Their layout follows from the parameters alone and they start in
-/// index order, so every step, on every rank and after every restart, adds the same numbers in the same
-/// order.
+/// When a gradient is ready, it is weighted by the rank's share and moved into its bucket. Full buckets are
+/// summed in the background. Their layout follows from the parameters alone and they start in index order, so
+/// every step, on every rank and after every restart, adds the same numbers in the same order.
 class Reducer {
  public:
-  /// Collective. `on_reduced` is called at the end of each backward pass.
-  Reducer(const std::vector<NamedTensor>& parameters, const World& world, Communicator channel,
-          std::int64_t bucket_bytes, std::function<void()> on_reduced);
+  /// Collective.
+  Reducer(std::vector<NamedTensor> parameters, const World& world, Communicator channel,
+          ReducerOptions options);
   Reducer(const Reducer&) = delete;
   Reducer& operator=(const Reducer&) = delete;
   ~Reducer();
 
+  /// While the result lives, backward passes only add up on this rank.
+  std::shared_ptr<void> defer();
+
+  /// Whether passes have added up that are still to be reduced.
+  bool is_accumulating() const { return accumulation_ && !accumulation_->was_dropped(); }
+
+  /// Reduces what the parameters' `.grad` hold now. Collective.
+  void reduce();
+
  private:
-  struct Slot {
-    NamedTensor parameter;
-    at::Tensor gradient{};  // a view of the bucket, laid out like the parameter
-    bool filled = false;
+  enum class Pass { None, Deferred, Reducing };
+  struct Place {
+    std::size_t bucket;
+    std::size_t slot;
   };
 
-  struct Bucket {
-    std::vector<Slot> slots{};
-    at::Tensor data{};
-    at::Tensor used{};  // the end of `data`: for each slot, a number above zero if any rank had a gradient
-    std::size_t filled = 0;
-    std::optional<Work> reduction{};
-  };
-
-  static std::vector<Bucket> plan(const std::vector<NamedTensor>& parameters, std::int64_t bucket_bytes);
-  void allocate(Bucket& bucket) const;
-  void on_gradient(Bucket& bucket, Slot& slot);
-  void fill(Bucket& bucket, Slot& slot) const;
+  void watch_arriving_gradients();
+  void begin_pass();
+  void on_gradient(std::size_t parameter);
+  void end_pass();
+  void begin_reduction(bool in_backward);
+  void fill(std::size_t parameter);
   void start_full_buckets();
-  void finish();
+  void end_reduction();
 
+  std::vector<NamedTensor> parameters_;
   const World& world_;
   Communicator channel_;
-  std::function<void()> on_reduced_;
-  std::vector<Bucket> buckets_;
+  ReducerOptions options_;
+  std::vector<Bucket> buckets_;  // none in a world of one
+  std::vector<Place> places_;    // by parameter
+  std::vector<std::shared_ptr<void>> arrival_hooks_;
+  std::shared_ptr<void> deferrals_ = std::make_shared<char>();  // its other owners are those that defer
+  std::optional<Accumulation> accumulation_;
+
+  Pass pass_ = Pass::None;
+  std::vector<bool> seen_;  // by parameter, in this pass
+  double weight_ = 1;
   std::size_t started_ = 0;
-  bool in_backward_ = false;
+  std::optional<Work> may_overlap_;
 };
 
 }  // namespace muster::parallel

@@ -90,7 +90,8 @@ std::string describe(c10::Device device) {
   return device.is_cuda() ? "cuda (" + nccl_module().describe(device.index()).name + ")" : "cpu";
 }
 
-bool choose_nccl(const std::string& backend, const std::vector<std::string>& gpus, const std::function<void(const std::string&)>& warn) {
+bool choose_nccl(const std::string& backend, const std::vector<std::string>& gpus,
+                 const std::function<void(const std::string&)>& warn) {
   for (std::size_t rank = 1; rank < gpus.size(); ++rank) {
     if (gpus[rank].empty() == gpus[0].empty()) continue;
     throw InputError(c10::str("rank ", gpus[0].empty() ? rank : 0, " has a GPU and rank ",

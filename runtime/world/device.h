@@ -23,7 +23,8 @@ std::string describe(c10::Device device);
 
 /// Whether NCCL carries the GPUs' tensors. `gpus` has an entry for each rank: empty for the CPU, and equal
 /// for ranks that NCCL would find on one GPU, which it refuses.
-bool choose_nccl(const std::string& backend, const std::vector<std::string>& gpus, const std::function<void(const std::string&)>& warn);
+bool choose_nccl(const std::string& backend, const std::vector<std::string>& gpus,
+                 const std::function<void(const std::string&)>& warn);
 
 /// Decides that with the other ranks. Collective.
 std::optional<collectives::nccl::Route> route_over_nccl(const std::string& backend, c10::Device device,

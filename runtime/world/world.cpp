@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
+#include <span>
 #include <string>
 
 #include <ATen/ATen.h>
@@ -67,9 +69,12 @@ void World::set_batch_weight(double weight) {
   if (!std::isfinite(weight) || weight < 0) {
     throw Error("the weight of a batch must be finite and at least 0, not " + std::to_string(weight));
   }
-  const at::Tensor sum = at::scalar_tensor(weight, at::kDouble);
-  communicator_.all_reduce(sum);
-  weights_ = {.own = weight, .global = sum.item<double>()};
+  const at::Tensor all = communicator_.all_gather(at::scalar_tensor(weight, at::kDouble));
+  const std::span each(all.const_data_ptr<double>(), size());
+  const auto first = std::ranges::find_if(each, [](double any) { return any > 0; });
+  weights_ = {.own = weight,
+              .global = std::accumulate(each.begin(), each.end(), 0.0),
+              .first_rank = first == each.end() ? 0 : static_cast<int>(first - each.begin())};
 }
 
 }  // namespace muster

@@ -6,6 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include <muster/compression.h>
+#include <muster/script_module.h>
 #include <muster/world.h>
 #include <torch/nn/module.h>
 #include <torch/nn/pimpl.h>
@@ -15,10 +17,20 @@ namespace muster {
 struct DataParallelOptions {
   /// Has the model's BatchNorm layers, unmodified, normalise over the global batch while training.
   bool sync_batch_norm = false;
+  /// If above 0, batch norm syncs only within groups of so many consecutive ranks, such as those of a host.
+  int sync_batch_norm_group = 0;
   /// Copies rank 0's buffers, such as the running statistics of local BatchNorm, to all ranks after backward.
   bool broadcast_buffers = true;
   /// Gradients are reduced in buckets of about this size.
   std::int64_t bucket_bytes = std::int64_t{25} << 20;
+  Compression compression = Compression::None;
+};
+
+/// What DistributedModule::no_sync() returns.
+class [[nodiscard]] NoSync {
+  friend class DistributedModule;
+  explicit NoSync(std::shared_ptr<void> token) : token_(std::move(token)) {}
+  std::shared_ptr<void> token_;
 };
 
 /// The part of DistributedDataParallel that does not depend on the model's type.
@@ -34,6 +46,15 @@ class DistributedModule {
   void train(bool on = true) { module_->train(on); }
   void eval() { module_->eval(); }
 
+  /// While the result lives, backward() does not communicate, and gradients add up on each rank. The first
+  /// backward() after that reduces them. As in PyTorch, k passes give k times the mean, so divide each loss
+  /// by k; but micro-batches of different sizes are weighted by those. With `on` false this does nothing.
+  NoSync no_sync(bool on = true);
+
+  /// Reduces what the parameters' `.grad` hold now, as backward() would have: gradients that were computed by
+  /// hand, or that have added up under no_sync(). Collective.
+  void reduce_gradients();
+
  protected:
   DistributedModule(std::shared_ptr<torch::nn::Module> module, World& world,
                     const DataParallelOptions& options);
@@ -44,7 +65,7 @@ class DistributedModule {
  private:
   struct Links;
   std::shared_ptr<torch::nn::Module> module_;
-  std::unique_ptr<Links> links_;  // none in a world of one
+  std::unique_ptr<Links> links_;
 };
 
 /// Keeps a model the same on all ranks. It starts with rank 0's weights. If each rank's loss is a mean over
@@ -66,6 +87,10 @@ class DistributedDataParallel : public DistributedModule {
       : DistributedDataParallel(model.ptr(), world, options) {}
   DistributedDataParallel(Model&& model, World& world, const DataParallelOptions& options = {})
       : DistributedDataParallel(std::make_shared<Model>(std::move(model)), world, options) {}
+  DistributedDataParallel(const torch::jit::Module& script, World& world,
+                          const DataParallelOptions& options = {})
+    requires std::same_as<Model, ScriptModule>
+      : DistributedDataParallel(std::make_shared<Model>(script), world, options) {}
 
   template <typename... Arguments>
   decltype(auto) forward(Arguments&&... arguments) {
@@ -84,5 +109,8 @@ class DistributedDataParallel : public DistributedModule {
  private:
   Model* model_;
 };
+
+DistributedDataParallel(const torch::jit::Module&, World&, const DataParallelOptions& = {})
+    -> DistributedDataParallel<ScriptModule>;
 
 }  // namespace muster

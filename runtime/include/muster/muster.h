@@ -5,11 +5,14 @@
 #include <muster/checkpoint_store.h>
 #include <muster/clipping.h>
 #include <muster/communicator.h>
+#include <muster/compression.h>
 #include <muster/data_loader.h>
 #include <muster/dataset.h>
 #include <muster/distributed_data_parallel.h>
+#include <muster/distributed_optimizer.h>
 #include <muster/engine.h>
 #include <muster/error.h>
+#include <muster/join.h>
 #include <muster/log.h>
 #include <muster/metrics_log.h>
 #include <muster/mnist.h>
@@ -19,6 +22,8 @@
 #include <muster/random.h>
 #include <muster/report_failure.h>
 #include <muster/safetensors.h>
+#include <muster/script_module.h>
 #include <muster/state_dict.h>
+#include <muster/sync_batch_norm.h>
 #include <muster/trainer.h>
 #include <muster/world.h>

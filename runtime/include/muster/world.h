@@ -73,9 +73,11 @@ class World {
 
  private:
   friend class DataLoader;
+  friend class DistributedModule;
   struct Weights {
     double own;
     double global;
+    int first_rank = 0;  // whose batch is no stand-in
   };
 
   World(const WorldOptions& options, const cluster::RankEnvironment& environment);

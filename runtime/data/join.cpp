@@ -1,0 +1,71 @@
+#include <utility>
+
+#include <ATen/ATen.h>
+#include <muster/join.h>
+#include <torch/csrc/jit/serialization/pickle.h>
+
+namespace muster {
+
+class JoinedBatches::Pass {
+ public:
+  Pass(World& world, Cursor next) : world_(world), next_(std::move(next)) {}
+
+  const Batch& batch() const { return batch_; }
+
+  // Returns whether any rank has a batch.
+  bool fetch() {
+    std::optional<Batch> own = next_ ? next_() : std::nullopt;
+    if (!own) next_ = nullptr;
+    const at::Tensor have = world_.communicator().all_gather(at::scalar_tensor(own ? 1 : 0, at::kByte));
+    if (!have.any().item<bool>()) {
+      world_.set_batch_weight(1);
+      return false;
+    }
+    batch_.weight = 0;  // without a new one, the last batch stands in
+    if (own) batch_ = std::move(*own);
+    if (!std::exchange(started_, true) && !have.all().item<bool>()) lend(have.argmax().item<int>(), !own);
+    world_.set_batch_weight(batch_.weight);
+    for (at::Tensor* tensor : {&batch_.data, &batch_.target}) {
+      if (tensor->defined()) *tensor = tensor->to(world_.device());
+    }
+    return true;
+  }
+
+ private:
+  // A rank that has no batch at all needs one of the right form to stand in.
+  void lend(int lender, bool borrows) {
+    for (at::Tensor* tensor : {&batch_.data, &batch_.target}) {
+      std::string bytes;
+      if (world_.rank() == lender && tensor->defined()) {
+        const std::vector<char> pickled = torch::jit::pickle_save(tensor->detach().cpu().clone());
+        bytes.assign(pickled.begin(), pickled.end());
+      }
+      world_.communicator().broadcast(bytes, lender);
+      if (borrows && !bytes.empty())
+        *tensor = torch::jit::pickle_load({bytes.begin(), bytes.end()}).toTensor();
+    }
+  }
+
+  World& world_;
+  Cursor next_;  // empty once it has run out
+  Batch batch_;
+  bool started_ = false;
+};
+
+JoinedBatches::JoinedBatches(World& world, std::function<Cursor()> open)
+    : world_(world), open_(std::move(open)) {}
+
+JoinedBatches::Iterator JoinedBatches::begin() const {
+  Iterator iterator;
+  iterator.pass_ = std::make_shared<Pass>(world_, open_());
+  return ++iterator;
+}
+
+const Batch& JoinedBatches::Iterator::operator*() const { return pass_->batch(); }
+
+JoinedBatches::Iterator& JoinedBatches::Iterator::operator++() {
+  if (!pass_->fetch()) pass_.reset();
+  return *this;
+}
+
+}  // namespace muster

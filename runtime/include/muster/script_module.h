@@ -1,0 +1,31 @@
+#pragma once
+
+#include <utility>
+
+#include <torch/csrc/jit/api/module.h>
+#include <torch/nn/module.h>
+
+namespace muster {
+
+/// A TorchScript module as an ordinary one, with the same tensors under the same names. So it can be wrapped,
+/// trained and saved like any other.
+class ScriptModule : public torch::nn::Module {
+ public:
+  explicit ScriptModule(const torch::jit::Module& script);
+
+  /// For a forward() that returns a tensor.
+  template <typename... Arguments>
+  at::Tensor forward(Arguments&&... arguments) {
+    return script_.forward({c10::IValue(std::forward<Arguments>(arguments))...}).toTensor();
+  }
+  /// For any forward().
+  c10::IValue forward(std::vector<c10::IValue> arguments) { return script_.forward(std::move(arguments)); }
+
+  void train(bool on = true) override;
+  torch::jit::Module& script() { return script_; }
+
+ private:
+  torch::jit::Module script_;
+};
+
+}  // namespace muster
