@@ -3,3 +3,7 @@ find_package(cxxopts REQUIRED)
 add_executable(fashion_mnist fashion_mnist/main.cpp fashion_mnist/flags.cpp)
 target_link_libraries(fashion_mnist PRIVATE muster::runtime cxxopts::cxxopts)
 muster_uses_torch(fashion_mnist)
+
+add_executable(plain_loop plain_loop/main.cpp)
+target_link_libraries(plain_loop PRIVATE muster::runtime)
+muster_uses_torch(plain_loop)

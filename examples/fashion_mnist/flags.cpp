@@ -52,7 +52,8 @@ Flags parse_flags(int argc, char** argv) try {
           {"lr", "the peak learning rate", text("0.1"), "X"},
           {"seed", "of weights, data order, flips and dropout", text("1"), "N"},
           {"checkpoint-every", "steps between checkpoints; 0 for each epoch", text("100"), "STEPS"},
-          {"backend", "auto, shm or gloo", text("auto"), "NAME"},
+          {"backend", "auto, nccl, gloo, mpi or shm", text("auto"), "NAME"},
+          {"device", "auto, cpu, cuda or cuda:N", text("auto"), "NAME"},
           {"crash-at", "the last rank kills itself at this step, on the first attempt only", text(), "STEP"},
           {"h,help", "show this help"},
       });
@@ -73,6 +74,7 @@ Flags parse_flags(int argc, char** argv) try {
           .seed = *number<std::uint64_t>(given, "seed", 0),
           .checkpoint_every = *number(given, "checkpoint-every", 0),
           .backend = given["backend"].as<std::string>(),
+          .device = given["device"].as<std::string>(),
           .crash_at = number(given, "crash-at", 1)};
 } catch (const cxxopts::exceptions::exception& error) {
   throw muster::InputError(std::string(error.what()) + "; see --help");

@@ -15,6 +15,7 @@ struct Flags {
   std::uint64_t seed;
   std::int64_t checkpoint_every;
   std::string backend;
+  std::string device;
   std::optional<std::int64_t> crash_at;
 };
 

@@ -21,7 +21,7 @@ void random_flip(muster::Sample& sample, muster::Random& random) {
 double accuracy(muster::DistributedDataParallel<Net>& model, muster::DataLoader& data, muster::World& world) {
   const torch::NoGradGuard no_grad;
   model.eval();
-  torch::Tensor counts = torch::zeros(2, torch::kDouble);
+  torch::Tensor counts = torch::zeros(2, torch::device(world.device()).dtype(torch::kDouble));
   for (const muster::Batch& batch : data) {
     if (batch.weight == 0) continue;  // the stand-in for an empty shard
     counts[0] += model(batch.data).argmax(1).eq(batch.target).sum();
@@ -38,7 +38,11 @@ int main(int argc, char** argv) try {
   const muster::Dataset train_set = muster::read_mnist(flags.data, muster::Split::Train);
   const muster::Dataset test_set = muster::read_mnist(flags.data, muster::Split::Test);
 
-  muster::World world({.seed = flags.seed, .backend = flags.backend, .log_file = flags.output / "train.log"});
+  muster::World world({.seed = flags.seed,
+                       .backend = flags.backend,
+                       .log_file = flags.output / "train.log",
+                       .device = flags.device,
+                       .deterministic = true});
   muster::DataLoader train(train_set, world, {.global_batch = flags.global_batch, .transform = random_flip});
   muster::DataLoader test(test_set, world, {.global_batch = 128, .shuffle = false});
   muster::DistributedDataParallel model(Net(), world, {.sync_batch_norm = true});

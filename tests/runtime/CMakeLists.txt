@@ -1,6 +1,13 @@
 muster_ranks_test(runtime_test
-  SOURCES checkpoint_test.cpp data_loader_test.cpp device_test.cpp engine_test.cpp parallel_test.cpp sync_batch_norm_test.cpp
+  SOURCES checkpoint_test.cpp data_loader_test.cpp device_test.cpp engine_test.cpp
   WORLDS 1-auto 2-shm 3-shm 3-gloo)
+muster_ranks_test(parallel_test
+  SOURCES accumulation_test.cpp distributed_optimizer_test.cpp parallel_test.cpp sync_batch_norm_test.cpp
+  WORLDS 1-auto 2-shm 3-shm 3-gloo)
+
+add_executable(train_script train_script.cpp)
+target_link_libraries(train_script PRIVATE muster::runtime)
+muster_uses_torch(train_script)
 
 muster_test(order_test SOURCES order_test.cpp)
 target_include_directories(order_test PRIVATE "${PROJECT_SOURCE_DIR}/runtime/include")

@@ -1,35 +1,11 @@
+#include "runtime/parallel/reducer.h"
+#include "tests/collectives/nccl_stand_in.h"
 #include "tests/runtime/one_process.h"
 
 namespace muster {
 namespace {
 
 namespace nn = torch::nn;
-
-nn::Sequential perceptron() {
-  nn::Sequential model(nn::Linear(4, 9), nn::Tanh(), nn::Linear(9, 9), nn::Tanh(), nn::Linear(9, 3));
-  model->to(at::kDouble);
-  return model;
-}
-
-// Returns the sum of the parameters that `choice` picks.
-struct Picker : nn::Module {
-  at::Tensor forward(const std::string& choice) {
-    at::Tensor sum = at::zeros({});
-    for (const char name : choice) sum = sum + named_parameters()[std::string(1, name)].sum();
-    return sum;
-  }
-
-  at::Tensor a = register_parameter("a", torch::randn(2));
-  at::Tensor b = register_parameter("b", torch::randn(3, at::kDouble));
-  at::Tensor c = register_parameter("c", torch::randn(4));
-  at::Tensor tied = register_parameter("t", a);
-  at::Tensor frozen = register_parameter("f", torch::randn(2), /*requires_grad=*/false);
-  at::Tensor buffer = register_buffer("buffer", torch::randn(2));
-};
-
-testing::AssertionResult all_are(const at::Tensor& tensor, double value) {
-  return close(tensor, tensor.defined() ? at::full_like(tensor, value) : tensor, 1e-6);
-}
 
 TEST(DistributedDataParallel, StartsWithTheWeightsOfRank0) {
   torch::manual_seed(0);
@@ -53,7 +29,7 @@ TEST(DistributedDataParallel, MatchesOneProcessForAnyBatchAndBucketSize) {
 
 TEST(DistributedDataParallel, ReducesBucketsWhileBackwardRuns) {
   DistributedDataParallel model(perceptron(), world(), {.bucket_bytes = 1});
-  const at::Tensor input = at::ones({1, 4}, at::kDouble).requires_grad_();
+  const at::Tensor input = on_device(at::ones({1, 4}, at::kDouble)).requires_grad_();
   const at::Tensor last_bias = model.parameters().back();
   const double mean = (world().size() + 1) / 2.0;
   bool reduced = false;
@@ -99,6 +75,120 @@ TEST(DistributedDataParallel, ABatchOfWeightZeroCountsForNothingEvenIfItIsNaN) {
   EXPECT_TRUE(all_are(model.module().a.grad(), 3));
 }
 
+TEST(DistributedDataParallel, ReducesGradientsThatWereComputedByHand) {
+  DistributedDataParallel model(Picker(), world());
+  Picker& picker = model.module();
+  world().set_batch_weight(world().rank() + 1);
+  picker.a.mutable_grad() = torch::autograd::grad({model("a") / (world().rank() + 1)}, {picker.a})[0];
+  model.reduce_gradients();
+  EXPECT_TRUE(all_are(picker.a.grad(), 2.0 / (world().size() + 1)));
+  EXPECT_FALSE(picker.b.grad().defined());
+}
+
+TEST(DistributedDataParallel, LetsAParameterBeFrozenForAWhile) {
+  DistributedDataParallel model(Picker(), world(), {.bucket_bytes = 1});
+  for (const bool trained : {false, true}) {
+    model.module().c.requires_grad_(trained);
+    (model("ac") * world().rank()).backward();
+    EXPECT_EQ(model.module().c.grad().defined(), trained);
+  }
+  EXPECT_TRUE(all_are(model.module().c.grad(), (world().size() - 1) / 2.0));
+}
+
+TEST(DistributedDataParallel, ReducesSparseAndComplexGradients) {
+  const nn::Embedding table(nn::EmbeddingOptions(world().size(), 2).sparse(true));
+  const at::Tensor phase = table.ptr()->register_parameter("phase", at::ones(1, at::kComplexFloat));
+  DistributedDataParallel model(table, world());
+  (model(on_device(at::tensor({world().rank()}))).sum() + at::imag(phase).sum() * world().rank()).backward();
+  EXPECT_TRUE(all_are(table->weight.grad().to_dense(), 1.0 / world().size()));
+  EXPECT_TRUE(all_are(at::imag(phase.grad()), (world().size() - 1) / 2.0));
+}
+
+TEST(DistributedDataParallel, KeepsChannelsLast) {
+  const auto make = [] {
+    nn::Sequential model = in_double(nn::Sequential(nn::Conv2d(2, 3, 2), nn::Tanh(), nn::BatchNorm2d(3),
+                                                    nn::Conv2d(3, 3, 3), nn::Flatten()));
+    for (const at::Tensor& tensor : model->parameters()) {
+      if (tensor.dim() == 4) tensor.set_data(tensor.contiguous(at::MemoryFormat::ChannelsLast));
+    }
+    return model;
+  };
+  DistributedDataParallel model(make(), world(), {.sync_batch_norm = true});
+  expect_same_as_one_process(model, *make(), shared_noise({12, 2, 4, 4}), labels(12, 3), 7, 1e-10);
+  for (const at::Tensor& tensor : model.parameters()) EXPECT_EQ(tensor.grad().strides(), tensor.strides());
+}
+
+TEST(DistributedDataParallel, CompressesGradientsOnTheirWay) {
+  const at::Tensor data = shared_noise({world().size(), 5, 4});
+  for (const auto& [compression, type, tolerance] :
+       {std::tuple(Compression::Float16, at::kHalf, 3e-3),
+        std::tuple(Compression::BFloat16, at::kBFloat16, 2e-2)}) {
+    DistributedDataParallel model(perceptron(), world(), {.bucket_bytes = 500, .compression = compression});
+    nn::Sequential plain = copy_of(model, perceptron());
+    model(on_device(data[world().rank()])).square().mean().backward();
+    plain->forward(data).square().mean().backward();
+    EXPECT_TRUE(same_gradients(model.module(), *plain, tolerance));
+    const at::Tensor gradient = model.parameters().front().grad();
+    EXPECT_EQ(gradient.equal(gradient.to(type).to(at::kDouble)), world().size() > 1);
+  }
+}
+
+// The critic runs forward twice before its backward, and the generator's backward runs through both models.
+TEST(DistributedDataParallel, TrainsAGanAsOneProcessDoes) {
+  const auto make = [](std::int64_t outputs) {
+    return in_double(nn::Sequential(nn::Linear(4, 6), nn::Tanh(), SyncBatchNorm(6), nn::Linear(6, outputs)));
+  };
+  const auto train = [](auto& generator, auto& critic, const at::Tensor& steps) {
+    torch::optim::Adam of_generator(generator.parameters(), 0.01);
+    torch::optim::SGD of_critic(critic.parameters(), 0.1);
+    for (const at::Tensor& batch : steps.unbind()) {
+      const at::Tensor fake = generator.forward(batch[0]);
+      of_critic.zero_grad();
+      (at::softplus(-critic.forward(batch[1])) + at::softplus(critic.forward(fake.detach())))
+          .mean()
+          .backward();
+      of_critic.step();
+      of_generator.zero_grad();
+      (at::softplus(-critic.forward(fake)).mean() + fake.square().mean()).backward();
+      of_generator.step();
+    }
+  };
+  DistributedDataParallel generator(make(4), world(), {.bucket_bytes = 1});
+  DistributedDataParallel critic(make(1), world(), {.bucket_bytes = 1});
+  nn::Sequential plain_generator = copy_of(generator, make(4));
+  nn::Sequential plain_critic = copy_of(critic, make(1));
+  const at::Tensor steps = shared_noise({4, 2, world().size(), 3, 4});
+  train(generator, critic, on_device(steps.select(2, world().rank())));
+  train(*plain_generator, *plain_critic, steps.flatten(2, 3));
+  EXPECT_TRUE(same_state(generator.module(), *plain_generator, 1e-9));
+  EXPECT_TRUE(same_state(critic.module(), *plain_critic, 1e-9));
+}
+
+TEST(Reducer, OverNcclHoldsBucketsBackIfAnyRankWouldStartThemLate) {
+  if (world().size() == 1 || !world().device().is_cpu())
+    return;  // the stand-in is for several ranks on the CPU
+  const Communicator channel = nccl_stand_in(world().communicator(), std::chrono::seconds(60));
+  const Picker picker;
+  const parallel::Reducer reducer({{"a", picker.a}, {"c", picker.c}}, world(), channel,
+                                  {.bucket_bytes = 1, .shares_backward = true});
+  // Between the gradients of c and a comes an operation of the program's own. Here it is on the same channel,
+  // so that ranks which started c's bucket at different times would mismatch the two.
+  for (const bool all_use_c : {true, false, true}) {
+    const at::Tensor between = picker.a * 1;
+    between.register_hook([&](const at::Tensor& gradient) {
+      at::Tensor sum = gradient.clone();
+      channel.all_reduce(sum);
+      return sum;
+    });
+    picker.a.mutable_grad().reset();
+    picker.c.mutable_grad().reset();
+    const at::Tensor loss = between.sum();
+    (all_use_c || world().rank() == 0 ? loss + picker.c.sum() : loss).backward();
+    EXPECT_TRUE(all_are(picker.a.grad(), world().size()));
+    EXPECT_TRUE(all_are(picker.c.grad(), all_use_c ? 1 : 1.0 / world().size()));
+  }
+}
+
 TEST(DistributedDataParallel, LeavesAnOrdinaryModelBehind) {
   const auto picker = std::make_shared<Picker>();
   DistributedDataParallel(picker, world())("a").backward();
@@ -110,12 +200,11 @@ TEST(DistributedDataParallel, RefusesWhatWouldLetRanksDriftApart) {
   const auto picker = std::make_shared<Picker>();
   DistributedDataParallel model(picker, world());
   picker->frozen.requires_grad_();
-  if (world().size() == 1) {
-    EXPECT_NO_THROW(model("f"));
-    return;
-  }
   EXPECT_THAT([&] { model("f"); }, throws<InputError>("'f' was frozen"));
   EXPECT_THAT([&] { DistributedDataParallel(picker, world()); }, throws<InputError>("already belongs"));
+  if (world().size() == 1) return;
+  EXPECT_THAT([] { DistributedDataParallel(Picker(), world(), {.bucket_bytes = 1 + world().rank()}); },
+              throws<InputError>("where rank 1 has buckets of 2 bytes"));
   EXPECT_THAT(
       [] { DistributedDataParallel(nn::Linear(2, world().rank() == 1 ? 4 : 3), world()); },
       throws<InputError>("rank 0 has 'weight' as Float [3, 2] where rank 1 has 'weight' as Float [4, 2]"));

@@ -68,6 +68,79 @@ TEST(SyncBatchNorm, WorksInOneAndThreeDimensions) {
       {13, 19});
 }
 
+TEST(SyncBatchNorm, TheModuleSyncsUnaskedAndTakesOneValuePerChannel) {
+  const auto around = [](auto layer) {
+    return in_double(nn::Sequential(nn::Linear(4, 5), nn::Tanh(), layer, nn::Linear(5, 3)));
+  };
+  for (const std::optional<double> momentum : {std::optional(0.1), std::optional<double>()}) {
+    const auto options = nn::BatchNormOptions(5).momentum(momentum);
+    DistributedDataParallel model(around(SyncBatchNorm(options)), world());
+    // On three ranks the shards have 2, 1 and 1 samples, and in the end 1, 1 and 0.
+    expect_same_as_one_process(model, *around(nn::BatchNorm1d(options)), shared_noise({14, 4}), labels(14, 3),
+                               4, 1e-8);
+  }
+}
+
+TEST(SyncBatchNorm, TheModuleLeavesStockLayersLocal) {
+  const nn::BatchNorm1d stock(2);
+  DistributedDataParallel model(nn::Sequential(stock, SyncBatchNorm(2)), world());
+  const at::Tensor own = shared_noise({world().size(), 4, 2}, at::kFloat)[world().rank()];
+  model(on_device(own));
+  EXPECT_TRUE(close(stock->running_mean, 0.1 * own.mean(0), 1e-5));
+}
+
+TEST(SyncBatchNorm, ABatchOfOneValueOrNoneLeavesNoNaN) {
+  DistributedDataParallel model(SyncBatchNorm(2), world());
+  const at::Tensor input = on_device(at::full({world().rank() == 0 ? 1 : 0, 2}, 10.0)).requires_grad_();
+  world().set_batch_weight(static_cast<double>(input.size(0)));
+  model(input).mean().backward();
+  model(input.slice(0, 0, 0));
+  EXPECT_TRUE(all_are(input.grad(), 0));
+  EXPECT_TRUE(all_are(model.module().bias.grad(), 0.5));
+  EXPECT_TRUE(all_are(model.module().running_mean, 1));
+  EXPECT_TRUE(all_are(model.module().running_var, 1));
+}
+
+TEST(SyncBatchNorm, InGroupsMatchesOneProcessThatNormalisesEachGroup) {
+  const auto make = [] {
+    return in_double(nn::Sequential(nn::Linear(4, 3), nn::Tanh(), nn::BatchNorm1d(3)));
+  };
+  DistributedDataParallel model(make(), world(), {.sync_batch_norm = true, .sync_batch_norm_group = 2});
+  nn::Sequential plain = copy_of(model, make());
+  const nn::Sequential first_group = copy_of(model, make());
+  const auto shard = [](int rank) { return shared_noise({2 + rank, 4}) + rank; };
+  std::vector<at::Tensor> outputs;
+  for (int rank = 0; rank < world().size(); rank += 2) {
+    const at::Tensor input =
+        rank + 1 < world().size() ? at::cat({shard(rank), shard(rank + 1)}) : shard(rank);
+    outputs.push_back(plain->forward(input));
+    if (rank == 0) first_group.ptr()->forward(input);
+  }
+  at::cat(outputs).exp().mean().backward();
+  world().set_batch_weight(2 + world().rank());
+  model(on_device(shard(world().rank()))).exp().mean().backward();
+  EXPECT_TRUE(same_gradients(model.module(), *plain, 1e-8));
+  EXPECT_TRUE(same_state(model.module(), *first_group, kExact));
+}
+
+TEST(SyncBatchNorm, KeepsTheStatisticsOfSmallTypesInFloat) {
+  for (const auto type : {at::kBFloat16, at::kHalf}) {
+    DistributedDataParallel model(nn::BatchNorm2d(nn::BatchNormOptions(2).momentum(1)), world(),
+                                  {.sync_batch_norm = true});
+    const at::Tensor all =
+        (shared_noise({world().size(), 8, 2, 16, 16}) * 300).to(type);  // squares overflow half
+    const at::Tensor input = on_device(all[world().rank()].clone()).requires_grad_();
+    const at::Tensor output = model(input);
+    output.backward(output.detach().exp());
+    const at::Tensor exact = all.to(at::kDouble).flatten(0, 1).requires_grad_();
+    const at::Tensor expected = in_double(nn::BatchNorm2d(2))(exact);
+    expected.backward(expected.detach().exp());
+    EXPECT_EQ(output.scalar_type(), type);
+    EXPECT_TRUE(close(model.module().running_var, exact.var({0, 2, 3}), 1e-5)) << type;
+    EXPECT_TRUE(close(input.grad(), exact.grad().view_as(all)[world().rank()], 0.05)) << type;
+  }
+}
+
 TEST(SyncBatchNorm, LeavesInstanceNormLocal) {
   expect_exact([] { return nn::Sequential(conv(), nn::InstanceNorm2d(2), nn::Flatten(), nn::Linear(32, 3)); },
                {2, 4, 4});
@@ -77,7 +150,7 @@ TEST(SyncBatchNorm, KeepsTheVarianceWhenTheMeanIsLarge) {
   DistributedDataParallel model(nn::BatchNorm1d(nn::BatchNormOptions(1).momentum(1)), world(),
                                 {.sync_batch_norm = true});
   const at::Tensor all = shared_noise({world().size(), 16, 1}) + 1000;
-  model(all[world().rank()].to(at::kFloat));
+  model(on_device(all[world().rank()].to(at::kFloat)));
   EXPECT_TRUE(close(model.module().running_var, all.var().reshape(1), 1e-3));
 }
 
@@ -87,15 +160,15 @@ TEST(SyncBatchNorm, EvaluationOnOneRankDoesNotCommunicate) {
   model.eval();
   const at::Tensor input = shared_noise({4, 2}, at::kFloat);
   if (world().rank() == 0) {
-    EXPECT_TRUE(close(model(input), nn::BatchNorm1d(2)(input)));
+    EXPECT_TRUE(close(model(on_device(input)), nn::BatchNorm1d(2)(input), 1e-5));
   }
 }
 
 TEST(SyncBatchNorm, IsOffByDefaultAndThenAllRanksGetTheStatisticsOfRank0) {
   DistributedDataParallel model(nn::BatchNorm1d(nn::BatchNormOptions(2).momentum(1)), world());
   const at::Tensor all = shared_noise({world().size(), 4, 2}, at::kFloat);
-  const at::Tensor output = model(all[world().rank()]);
-  EXPECT_TRUE(close(output, nn::BatchNorm1d(2)(all[world().rank()])));
+  const at::Tensor output = model(on_device(all[world().rank()]));
+  EXPECT_TRUE(close(output, nn::BatchNorm1d(2)(all[world().rank()]), 1e-5));
   output.sum().backward();
   EXPECT_TRUE(close(model.module().running_mean, all[0].mean(0), 1e-6));
 }
