@@ -11,6 +11,8 @@
 #include <torch/csrc/autograd/function_hook.h>
 #include <torch/csrc/autograd/variable.h>
 #include <torch/csrc/inductor/aoti_torch/c/shim.h>
+#include <torch/csrc/jit/api/function_impl.h>
+#include <torch/csrc/jit/api/module.h>
 #include <torch/version.h>
 
 namespace muster::torch_internals {
@@ -77,6 +79,14 @@ bool is_in_running_backward(const at::Tensor& parameter) {
 
 void at_end_of_backward(std::function<void()> callback) {
   torch::autograd::Engine::get_default_engine().queue_callback(std::move(callback));
+}
+
+void run_unoptimised(const torch::jit::Module& script) {
+  for (const torch::jit::Method& method : script.get_methods()) {
+    if (auto* function = torch::jit::tryToGraphFunction(method.function())) {
+      function->_set_initial_executor_execution_mode(torch::jit::ExecutorExecutionMode::SIMPLE);
+    }
+  }
 }
 
 // at::set_num_threads would set the count for all threads. OpenMP's own setting is per thread; it is looked

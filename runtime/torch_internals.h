@@ -5,6 +5,10 @@
 
 #include <ATen/core/Tensor.h>
 
+namespace torch::jit {
+struct Module;
+}
+
 // All that the runtime needs of LibTorch beyond its public API, which is what changes between its versions.
 namespace muster::torch_internals {
 
@@ -24,6 +28,9 @@ bool is_in_running_backward(const at::Tensor& parameter);
 
 /// From within a backward pass: calls `callback` at its end, before backward() returns.
 void at_end_of_backward(std::function<void()> callback);
+
+/// Has the methods of a module that has not run yet execute their operators one by one, as they are written.
+void run_unoptimised(const torch::jit::Module& script);
 
 /// Keeps the tensor operations of this thread on this thread.
 void use_one_core_on_this_thread();

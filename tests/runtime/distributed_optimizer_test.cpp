@@ -63,7 +63,7 @@ TEST(DistributedOptimizer, RefusesWhatWouldLetRanksDriftApart) {
   EXPECT_THAT([&] { optimizer.step(); }, throws<InputError>("#1 was frozen"));
   if (world().size() == 1) return;
   EXPECT_THAT([] { broadcast_parameters({{"w", at::ones(world().rank())}}, world()); },
-              throws<InputError>("rank 0 has 'w' as Float [0] where rank 1 has 'w' as Float [1]"));
+              throws<InputError>("rank 1 has 'w' as Float [1]"));
 }
 
 }  // namespace

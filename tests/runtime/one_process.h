@@ -14,8 +14,10 @@ Holder copy_of(const DistributedModule& wrapped, Holder plain) {
 /// Unlike Module::to, this leaves whole numbers whole.
 template <typename Holder>
 Holder in_double(Holder model) {
-  for (const auto& [name, tensor] : state_dict(*model)) {
-    if (tensor.is_floating_point()) tensor.set_data(tensor.to(at::kDouble));
+  for (const auto& tensors : {model->parameters(), model->buffers()}) {
+    for (const at::Tensor& tensor : tensors) {
+      if (tensor.is_floating_point()) tensor.set_data(tensor.to(at::kDouble));
+    }
   }
   return model;
 }

@@ -13,15 +13,9 @@ void expect_exact(const std::function<nn::Sequential()>& make, std::vector<std::
                   std::initializer_list<std::int64_t> batches = {12, 7, 5}) {
   shape.insert(shape.begin(), 26);
   for (const std::int64_t global_batch : batches) {
-    nn::Sequential wrapped = make();
-    nn::Sequential plain = make();
-    for (nn::Sequential model : {wrapped, plain}) {
-      for (const at::Tensor& tensor : model->parameters())
-        tensor.set_data(at::randn_like(tensor, at::kDouble));
-      for (const at::Tensor& tensor : model->buffers()) {
-        if (tensor.is_floating_point()) tensor.set_data(tensor.to(at::kDouble));
-      }
-    }
+    nn::Sequential wrapped = in_double(make());
+    nn::Sequential plain = in_double(make());
+    for (const at::Tensor& tensor : wrapped->parameters()) tensor.detach().normal_();
     DistributedDataParallel model(wrapped, world(), {.sync_batch_norm = true});
     expect_same_as_one_process(model, *plain, shared_noise(shape), labels(26, 3), global_batch, kExact);
   }

@@ -21,6 +21,8 @@ def test_a_scripted_model_with_sync_batch_norm_matches_one_process(tmp_path):
     job = run(MUSTER, "-np", 3, BUILD / "tests" / "bin" / "train_script", tmp_path, timeout=120)
     assert job.returncode == 0, job.stderr
 
+    for _ in range(3):
+        model(data)
     optimizer = torch.optim.SGD(model.parameters(), 0.1)
     for inputs, labels in zip(data.split(7), target.split(7), strict=True):
         optimizer.zero_grad()

@@ -9,8 +9,9 @@ int main(int, char** argv) try {
   const muster::StateDict samples = muster::load_safetensors(folder / "samples.safetensors");
   muster::DataLoader loader({samples.at("data"), samples.at("target")}, world,
                             {.global_batch = 7, .shuffle = false});
-  muster::DistributedDataParallel model(torch::jit::load(folder / "model.pt"), world,
-                                        {.sync_batch_norm = true});
+  torch::jit::Module script = torch::jit::load(folder / "model.pt");
+  for (int i = 0; i < 3; ++i) script.forward({samples.at("data")});  // TorchScript has optimised it by now
+  muster::DistributedDataParallel model(script, world, {.sync_batch_norm = true});
   torch::optim::SGD optimizer(model.parameters(), 0.1);
   auto trainer = muster::make_trainer(world, model, optimizer, [&](const muster::Batch& batch) {
     return torch::cross_entropy_loss(model(batch.data), batch.target);

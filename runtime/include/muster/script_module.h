@@ -8,7 +8,8 @@
 namespace muster {
 
 /// A TorchScript module as an ordinary one, with the same tensors under the same names. So it can be wrapped,
-/// trained and saved like any other.
+/// trained and saved like any other. It runs without TorchScript's optimiser, which changes the kernels after
+/// a few steps: that would hide batch norm from sync-BN, and make a resumed run differ from an unbroken one.
 class ScriptModule : public torch::nn::Module {
  public:
   explicit ScriptModule(const torch::jit::Module& script);
@@ -25,6 +26,9 @@ class ScriptModule : public torch::nn::Module {
   torch::jit::Module& script() { return script_; }
 
  private:
+  struct Part {};
+  ScriptModule(const torch::jit::Module& script, Part);
+
   torch::jit::Module script_;
 };
 
