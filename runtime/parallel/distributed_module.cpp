@@ -61,7 +61,7 @@ struct DistributedModule::Links {
       }
       if (options.broadcast_buffers) drifting = distinct(module.named_buffers(), in_step);
     }
-    reducer = std::make_unique<parallel::Reducer>(trained, world, channel, reduction);
+    reducer = std::make_shared<parallel::Reducer>(trained, world, channel, reduction);
   }
 
   void share_buffers() const { broadcast_together(drifting, world.weights().first_rank, channel); }
@@ -72,7 +72,7 @@ struct DistributedModule::Links {
   std::vector<NamedTensor> frozen;
   std::vector<NamedTensor> drifting;  // buffers that may come to differ between ranks
   std::optional<Communicator> batch_norm_channel;
-  std::unique_ptr<parallel::Reducer> reducer;
+  std::shared_ptr<parallel::Reducer> reducer;
 };
 
 DistributedModule::DistributedModule(std::shared_ptr<torch::nn::Module> module, World& world,
@@ -105,7 +105,10 @@ std::shared_ptr<void> DistributedModule::forward_scope() const {
   }
   std::optional<parallel::BatchGroup> group;
   if (links_->batch_norm_channel && module_->is_training()) {
-    group = {*links_->batch_norm_channel, links_->world.batch_share()};
+    group = {*links_->batch_norm_channel, links_->world.batch_share(),
+             [weak = std::weak_ptr(links_->reducer)] {
+               if (const auto reducer = weak.lock()) reducer->agree_on_overlap();
+             }};
   }
   return std::make_shared<parallel::BatchNormScope>(std::move(group), links_->stock_layers_sync);
 }

@@ -80,8 +80,30 @@ void Reducer::reduce() {
   if (pass_ != Pass::None) throw Error("cannot reduce gradients in a backward(), or after one that failed");
   if (!is_accumulating()) accumulation_.reset();
   const at::NoGradGuard no_grad;
-  begin_reduction(/*in_backward=*/false);
+  vote_on_overlap(false);
+  begin_reduction();
   end_reduction();
+}
+
+void Reducer::agree_on_overlap() {
+  if (may_overlap_ || !must_keep_order() || deferrals_.use_count() > 1) return;
+  vote_on_overlap(std::ranges::all_of(parameters_, [](const NamedTensor& parameter) {
+    return !parameter.tensor.requires_grad() || torch_internals::is_in_running_backward(parameter.tensor);
+  }));
+  torch_internals::at_end_of_backward([this] { end_vote(); });
+}
+
+bool Reducer::must_keep_order() const {
+  return channel_.backend(world_.device()) == "nccl" && (options_.shares_backward || live_reducers > 1);
+}
+
+void Reducer::vote_on_overlap(bool yes) {
+  if (!must_keep_order()) return;
+  may_overlap_ = channel_.all_reduce_async(at::scalar_tensor(yes ? 1 : 0, at::kInt), ReduceOp::Min);
+}
+
+void Reducer::end_vote() {
+  if (may_overlap_) std::exchange(may_overlap_, std::nullopt).value().wait();
 }
 
 void Reducer::begin_pass() {
@@ -96,7 +118,10 @@ void Reducer::begin_pass() {
     if (!accumulation_) accumulation_.emplace(parameters_);
     accumulation_->begin_pass(world_.batch_share() * global_weight, global_weight);
   }
-  if (!deferred) begin_reduction(/*in_backward=*/true);
+  if (!deferred) {
+    agree_on_overlap();
+    begin_reduction();
+  }
   pass_ = deferred ? Pass::Deferred : Pass::Reducing;
   torch_internals::at_end_of_backward([this] { end_pass(); });
 }
@@ -123,17 +148,8 @@ void Reducer::end_pass() {
   pass_ = Pass::None;
 }
 
-void Reducer::begin_reduction(bool in_backward) {
+void Reducer::begin_reduction() {
   weight_ = accumulation_ ? accumulation_->weight() : world_.batch_share();
-  // NCCL can hang unless all ranks queue the operations of all channels in one order. A rank that leaves out
-  // a parameter starts its bucket late, so then all hold their buckets back until backward has ended.
-  if (channel_.backend(world_.device()) == "nccl" && (options_.shares_backward || live_reducers > 1)) {
-    const bool whole = in_backward && std::ranges::all_of(parameters_, [](const NamedTensor& parameter) {
-                         return !parameter.tensor.requires_grad() ||
-                                torch_internals::is_in_running_backward(parameter.tensor);
-                       });
-    may_overlap_ = channel_.all_reduce_async(at::scalar_tensor(whole ? 1 : 0, at::kInt), ReduceOp::Min);
-  }
   for (std::size_t i = 0; i < parameters_.size(); ++i) {
     if (!parameters_[i].tensor.requires_grad()) fill(i);  // frozen for now: no bucket need wait for it
   }
@@ -157,7 +173,7 @@ void Reducer::end_reduction() {
   for (std::size_t i = 0; i < parameters_.size(); ++i) {
     if (!seen_[i]) fill(i);
   }
-  if (may_overlap_) std::exchange(may_overlap_, std::nullopt)->wait();
+  end_vote();
   start_full_buckets();
   for (Bucket& bucket : buckets_) bucket.finish();
   started_ = 0;

@@ -51,6 +51,13 @@ class Reducer {
   /// Reduces what the parameters' `.grad` hold now. Collective.
   void reduce();
 
+  /// To be called in a backward pass before it uses another channel.
+  ///
+  /// NCCL can hang unless all ranks queue the operations of all channels in one order, and a rank that leaves
+  /// out a parameter starts its bucket late. So the hosts vote, once a pass, and if any rank will leave one
+  /// out, all hold their buckets back until backward has ended.
+  void agree_on_overlap();
+
  private:
   enum class Pass { None, Deferred, Reducing };
   struct Place {
@@ -59,10 +66,13 @@ class Reducer {
   };
 
   void watch_arriving_gradients();
+  bool must_keep_order() const;
+  void vote_on_overlap(bool yes);
+  void end_vote();
   void begin_pass();
   void on_gradient(std::size_t parameter);
   void end_pass();
-  void begin_reduction(bool in_backward);
+  void begin_reduction();
   void fill(std::size_t parameter);
   void start_full_buckets();
   void end_reduction();

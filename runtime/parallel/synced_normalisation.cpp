@@ -77,6 +77,7 @@ struct SyncedNormalisation : torch::autograd::Function<SyncedNormalisation> {
             ? sum_gradients(gradient, input, norm->moments, weight)
             : std::tuple(at::zeros_like(norm->moments.mean), at::zeros_like(norm->moments.mean));
     const Tensor sums = at::stack({of_weight, of_bias}).to(at::kDouble) * share;
+    norm->group.before_backward();
     norm->group.channel.all_reduce(sums);
 
     Tensor of_input;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include <muster/communicator.h>
 
 namespace muster::parallel {
@@ -8,6 +10,8 @@ namespace muster::parallel {
 struct BatchGroup {
   Communicator channel;
   double share;
+  /// Called before each exchange of the backward pass.
+  std::function<void()> before_backward;
 };
 
 struct BatchNormTensors {

@@ -17,8 +17,9 @@ void add_noise(Sample& sample, Random& random) { sample.data = sample.data + ran
 
 // The whole batch, put together from the shards of all ranks.
 Values whole(const Batch& batch) {
-  const std::string_view own(static_cast<const char*>(batch.data.data_ptr()),
-                             batch.weight > 0 ? batch.data.nbytes() : 0);
+  EXPECT_EQ(batch.data.device(), world().device());
+  const at::Tensor data = batch.data.cpu();
+  const std::string_view own(static_cast<const char*>(data.data_ptr()), batch.weight > 0 ? data.nbytes() : 0);
   std::string bytes;
   for (const std::string& shard : world().communicator().all_gather(own)) bytes += shard;
   Values values(bytes.size() / sizeof(double));

@@ -169,14 +169,15 @@ TEST(Reducer, OverNcclHoldsBucketsBackIfAnyRankWouldStartThemLate) {
     return;  // the stand-in is for several ranks on the CPU
   const Communicator channel = nccl_stand_in(world().communicator(), std::chrono::seconds(60));
   const Picker picker;
-  const parallel::Reducer reducer({{"a", picker.a}, {"c", picker.c}}, world(), channel,
-                                  {.bucket_bytes = 1, .shares_backward = true});
+  parallel::Reducer reducer({{"a", picker.a}, {"c", picker.c}}, world(), channel,
+                            {.bucket_bytes = 1, .shares_backward = true});
   // Between the gradients of c and a comes an operation of the program's own. Here it is on the same channel,
   // so that ranks which started c's bucket at different times would mismatch the two.
   for (const bool all_use_c : {true, false, true}) {
     const at::Tensor between = picker.a * 1;
     between.register_hook([&](const at::Tensor& gradient) {
       at::Tensor sum = gradient.clone();
+      reducer.agree_on_overlap();
       channel.all_reduce(sum);
       return sum;
     });
