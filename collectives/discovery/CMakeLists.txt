@@ -1,3 +1,6 @@
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(PMIX pmix>=4.2)
+
 muster_library(discovery beacon.cpp search.cpp sockets.cpp whereabouts.cpp)
 target_link_libraries(muster_discovery PUBLIC muster::cluster muster::os PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 

@@ -4,35 +4,46 @@
 #include <pmix.h>
 
 #include <cstdlib>
+#include <functional>
 #include <future>
 #include <memory>
 #include <string_view>
 
 #include "os/at_exit.h"
+#include "os/companion.h"
 #include "os/detached.h"
 
 namespace muster::collectives::discovery::pmix {
 namespace {
 
-// A process holds one library of this name, so it had better be the one that MPI will want: one that is
-// loaded already, or else that of mpirun 5, which says where it lies.
+constexpr const char* kLibpmix = "libpmix.so.2";
+
 void* open_libpmix() {
-  const std::string name = "libpmix.so.2";
-  void* library = ::dlopen(name.c_str(), RTLD_NOW | RTLD_NOLOAD);
-  const char* folder = std::getenv("OMPI_LIBDIR_LOC");
-  if (!library && folder) library = ::dlopen((folder + ("/" + name)).c_str(), RTLD_NOW);
-  if (!library) library = ::dlopen(name.c_str(), RTLD_NOW);
-  if (!library) throw Unavailable(::dlerror());
+  void* library = ::dlopen(kLibpmix, RTLD_NOW);
+  if (library) return library;
+  const std::string problem = ::dlerror();
+  const char* beside_mpirun = std::getenv("OMPI_LIBDIR_LOC");  // version 5 says where that is
+  if (beside_mpirun) library = ::dlopen((std::string(beside_mpirun) + "/" + kLibpmix).c_str(), RTLD_NOW);
+  if (!library) throw Unavailable(problem);
   return library;
 }
 
-/// libpmix counts its users, and cannot start again once the last has left. So this one stays to the end.
+bool is_connected() {
+  void* library = ::dlopen(kLibpmix, RTLD_NOW | RTLD_NOLOAD);
+  void* initialized = library ? ::dlsym(library, "PMIx_Initialized") : nullptr;
+  return initialized && reinterpret_cast<decltype(&PMIx_Initialized)>(initialized)() != 0;
+}
+
+/// Makes the process's connection to mpirun, or shares the one that it has.
 class Client {
  public:
-  static const Client& instance() {
-    static const Client client;
-    return client;
+  Client() {
+    pmix_proc_t self{};
+    check(find<decltype(PMIx_Init)>("PMIx_Init")(&self, nullptr, 0), "PMIx_Init");
   }
+
+  /// mpirun fails a job whose rank exits without this.
+  void leave() const { finalize_(nullptr, 0); }
 
   void publish(const std::string& key, std::string value) const {
     pmix_info_t notice{};
@@ -57,14 +68,6 @@ class Client {
   }
 
  private:
-  Client() {
-    pmix_proc_t self{};
-    check(find<decltype(PMIx_Init)>("PMIx_Init")(&self, nullptr, 0), "PMIx_Init");
-    os::at_exit([finalize = find<decltype(PMIx_Finalize)>("PMIx_Finalize")](int status) {
-      if (status == 0) finalize(nullptr, 0);  // or mpirun fails the job
-    });
-  }
-
   template <typename Function>
   Function* find(const char* name) const {
     void* symbol = ::dlsym(library_, name);
@@ -78,20 +81,61 @@ class Client {
   }
 
   void* library_ = open_libpmix();
+  decltype(PMIx_Finalize)* finalize_ = find<decltype(PMIx_Finalize)>("PMIx_Finalize");
 };
+
+using Question = std::function<std::string(const Client&)>;
+
+std::optional<std::string> ask_from_outside(const Question& question, std::chrono::milliseconds timeout) {
+  const auto work = [&](const os::Reply& reply) {
+    std::optional<Client> client;
+    try {
+      reply("+" + question(client.emplace()));
+    } catch (const std::exception& error) {
+      reply(std::string("-") + error.what());
+    }
+    if (client) client->leave();
+  };
+  const std::optional<std::string> answer = os::ask_companion(work, timeout);
+  if (!answer) return std::nullopt;
+  if (!answer->starts_with('+'))
+    throw Unavailable(answer->empty() ? "libpmix has crashed" : answer->substr(1));
+  return answer->substr(1);
+}
+
+std::optional<std::string> ask_from_inside(const Question& question, std::chrono::milliseconds timeout) {
+  auto answer = os::run_detached([question] {
+    const Client client;
+    os::at_exit([client](int status) {
+      if (status == 0) client.leave();
+    });
+    return question(client);
+  });
+  if (answer.wait_for(timeout) != std::future_status::ready) return std::nullopt;
+  return answer.get();
+}
+
+// MPI_Init may be yet to come, so the connection stays open: mpirun 4 describes the job only to a rank's
+// first one, and mpirun 5 miscounts a rank that has closed one. But Open MPI 5 fails if it finds libpmix in
+// use, so there another process must hold it.
+std::optional<std::string> ask(const Question& question, std::chrono::milliseconds timeout) {
+  const bool version_5 = std::getenv("PRTE_LAUNCHED") != nullptr;
+  return version_5 && !is_connected() ? ask_from_outside(question, timeout)
+                                      : ask_from_inside(question, timeout);
+}
 
 }  // namespace
 
 void publish(const std::string& key, const std::string& value, std::chrono::milliseconds timeout) {
-  auto done = os::run_detached([key, value] { Client::instance().publish(key, value); });
-  if (done.wait_for(timeout) != std::future_status::ready) throw Unavailable("mpirun does not answer");
-  done.get();
+  const auto question = [key, value](const Client& client) {
+    client.publish(key, value);
+    return std::string();
+  };
+  if (!ask(question, timeout)) throw Unavailable("mpirun does not answer");
 }
 
 std::optional<std::string> look_up(const std::string& key, std::chrono::milliseconds timeout) {
-  auto value = os::run_detached([key] { return Client::instance().look_up(key); });
-  if (value.wait_for(timeout) != std::future_status::ready) return std::nullopt;
-  return value.get();
+  return ask([key](const Client& client) { return client.look_up(key); }, timeout);
 }
 
 }  // namespace muster::collectives::discovery::pmix
