@@ -16,18 +16,13 @@ namespace {
 
 constexpr int kMaxInt = std::numeric_limits<int>::max();
 
-std::string text(const Variables& variables, std::string_view name) {
-  const auto found = variables.find(name);
-  return found != variables.end() ? found->second : "";
-}
-
 /// The variables by which one launcher describes a rank. Its errors say how to be rid of them.
 class Family {
  public:
   Family(const Variables& variables, std::string_view marks) : variables_(variables), marks_(marks) {}
 
   std::string required(const std::string& name) const {
-    std::string value = text(variables_, name);
+    std::string value = value_of(variables_, name);
     if (!value.empty()) return value;
     throw InputError("the environment describes a rank but lacks " + name +
                      "; start the program with `muster -np N PROGRAM`, or unset " + marks_);
@@ -56,7 +51,7 @@ class Family {
 };
 
 bool has_agent_store(const Variables& variables) {
-  return text(variables, "TORCHELASTIC_USE_AGENT_STORE") == "True";
+  return value_of(variables, "TORCHELASTIC_USE_AGENT_STORE") == "True";
 }
 
 bool has_rank_variables(const Variables& variables) {
@@ -65,7 +60,7 @@ bool has_rank_variables(const Variables& variables) {
 
 // N copies that each believe they are alone would train N models into one folder.
 void refuse_unknown_launcher(const Variables& variables, const std::string& name, int expected) {
-  const std::string value = text(variables, name);
+  const std::string value = value_of(variables, name);
   if (value.empty() || value == std::to_string(expected)) return;
   throw InputError(name + " is " + value + ", from a launcher that Muster does not know; start the program " +
                    "with muster, Open MPI's mpirun, srun or torchrun");
@@ -75,10 +70,10 @@ void refuse_unknown_launcher(const Variables& variables, const std::string& name
 Launcher innermost_launcher(const Variables& variables) {
   // A batch script has SLURM_PROCID and SLURM_NTASKS, but no step.
   const bool in_step = variables.contains("SLURM_STEP_ID") || variables.contains("SLURM_STEP_NUM_TASKS");
-  if (in_step && text(variables, "SLURM_TASK_PID") == std::to_string(::getpid())) return Launcher::Srun;
+  if (in_step && value_of(variables, "SLURM_TASK_PID") == std::to_string(::getpid())) return Launcher::Srun;
   if (variables.contains("MUSTER_RESTART_COUNT") && !has_agent_store(variables)) {
     // `muster` hides the launchers around it, so one that shows is inside it.
-    const std::string pmix = text(variables, "PMIX_NAMESPACE");
+    const std::string pmix = value_of(variables, "PMIX_NAMESPACE");
     if (!pmix.empty() && !pmix.starts_with("muster-") && !pmix.starts_with("slurm.")) return Launcher::Mpirun;
     return in_step ? Launcher::Srun : Launcher::Muster;
   }
@@ -100,7 +95,7 @@ RankEnvironment read_rank_variables(const Variables& variables, Launcher launche
   } else if (launcher == Launcher::Muster) {
     rank.restart_count = family.count_or_zero("MUSTER_RESTART_COUNT");
     rank.terminal_columns = family.count_or_zero("MUSTER_TERMINAL_COLUMNS");
-    rank.launcher_serves_pmix = text(variables, "PMIX_RANK") == std::to_string(rank.rank);
+    rank.launcher_serves_pmix = value_of(variables, "PMIX_RANK") == std::to_string(rank.rank);
   }
   if (rank.world_size == 1) return rank;
 
@@ -121,7 +116,7 @@ RankEnvironment read_mpirun(const Variables& variables) {
   // Version 4 names a job by a hash of 16 bits, but draws a random key for it too.
   rank.job = family.required("PMIX_NAMESPACE");
   if (!variables.contains("PRTE_LAUNCHED"))
-    rank.job += "." + text(variables, "OMPI_MCA_orte_precondition_transports");
+    rank.job += "." + value_of(variables, "OMPI_MCA_orte_precondition_transports");
   return rank;
 }
 
@@ -132,7 +127,7 @@ RankEnvironment read_srun(const Variables& variables) {
   rank.world_size = family.number("SLURM_STEP_NUM_TASKS", 1, kMaxRanks);
   rank.rank = family.number("SLURM_PROCID", 0, rank.world_size - 1);
   rank.restart_count = family.count_or_zero("SLURM_RESTART_COUNT");
-  rank.launcher_serves_pmix = text(variables, "PMIX_NAMESPACE").starts_with("slurm.");
+  rank.launcher_serves_pmix = value_of(variables, "PMIX_NAMESPACE").starts_with("slurm.");
   refuse_unknown_launcher(variables, "PMI_SIZE",
                           rank.world_size);  // such as MPICH's, whose daemons are tasks
   if (rank.world_size == 1) return rank;
@@ -148,7 +143,7 @@ RankEnvironment read_srun(const Variables& variables) {
   rank.local_size = tasks[family.number("SLURM_NODEID", 0, static_cast<int>(tasks.size()) - 1)];
   rank.local_rank = family.number("SLURM_LOCALID", 0, rank.local_size - 1);
   // Slurm sorts the list, so with tasks in an order of the user's, rank 0 may be anywhere in it.
-  if (text(variables, "SLURM_DISTRIBUTION") != "arbitrary") rank.hosts_of_rank0.resize(1);
+  if (value_of(variables, "SLURM_DISTRIBUTION") != "arbitrary") rank.hosts_of_rank0.resize(1);
   return rank;
 }
 
@@ -157,7 +152,7 @@ RankEnvironment read_srun(const Variables& variables) {
 RankEnvironment with_users_variables(RankEnvironment task, const Variables& variables) {
   if (variables.contains("TORCHELASTIC_RUN_ID")) return task;  // they are those of an outer launcher
   const auto world_size_is = [&](std::int64_t size) {
-    return text(variables, "WORLD_SIZE") == std::to_string(size);
+    return value_of(variables, "WORLD_SIZE") == std::to_string(size);
   };
   const bool repeated =
       world_size_is(task.world_size) || (task.world_size > 1 && !variables.contains("WORLD_SIZE"));
@@ -166,8 +161,8 @@ RankEnvironment with_users_variables(RankEnvironment task, const Variables& vari
     const bool set_by_task = task.world_size == 1 || world_size_is(task.world_size * in_each_task);
     return set_by_task ? read_rank_variables(variables, Launcher::None) : task;
   }
-  task.master_address = text(variables, "MASTER_ADDR");
-  if (!text(variables, "MASTER_PORT").empty())
+  task.master_address = value_of(variables, "MASTER_ADDR");
+  if (!value_of(variables, "MASTER_PORT").empty())
     task.master_port = Family(variables, "MASTER_PORT").master_port();
   return task;
 }
@@ -182,6 +177,11 @@ Variables process_variables() {
     if (equals != std::string_view::npos) variables.emplace(text.substr(0, equals), text.substr(equals + 1));
   }
   return variables;
+}
+
+std::string value_of(const Variables& variables, std::string_view name) {
+  const auto found = variables.find(name);
+  return found != variables.end() ? found->second : "";
 }
 
 void write_rank_environment(const RankEnvironment& rank, Variables& variables) {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace muster::cluster {
@@ -14,6 +15,9 @@ using Variables = std::map<std::string, std::string, std::less<>>;
 
 /// The environment variables of this process.
 Variables process_variables();
+
+/// Empty if the variable is not set.
+std::string value_of(const Variables& variables, std::string_view name);
 
 /// With None, the process runs alone, or RANK and the variables that go with it were set by other means.
 enum class Launcher { None, Muster, Torchrun, Mpirun, Srun };

@@ -4,6 +4,7 @@ muster_library(collectives
   admission.cpp channel.cpp communicator.cpp connector.cpp module.cpp operation_queue.cpp process_group.cpp
   rank0_scope.cpp rendezvous.cpp roll_call.cpp store.cpp two_level_backend.cpp
   gloo/gloo_backend.cpp
+  mpi/connect.cpp
   nccl/nccl_backend.cpp
   shm/barrier.cpp shm/handover.cpp shm/reduce.cpp shm/segment.cpp shm/shm_backend.cpp)
 muster_uses_torch(muster_collectives)
@@ -29,4 +30,18 @@ endfunction()
 if(TARGET LibTorch::cuda)
   muster_module(nccl nccl/entry.cpp)
   target_link_libraries(muster_nccl PRIVATE LibTorch::cuda)
+endif()
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(OPEN_MPI ompi-c>=4)
+if(OPEN_MPI_FOUND)
+  muster_module(mpi mpi/farewells.cpp mpi/library.cpp mpi/mpi_backend.cpp mpi/reduction.cpp mpi/session.cpp
+    shm/reduce.cpp)
+  add_library(muster_open_mpi INTERFACE)
+  target_include_directories(muster_open_mpi SYSTEM INTERFACE ${OPEN_MPI_INCLUDE_DIRS})
+  target_compile_definitions(muster_open_mpi INTERFACE OMPI_SKIP_MPICXX)
+  target_link_libraries(muster_open_mpi INTERFACE ${OPEN_MPI_LINK_LIBRARIES})
+  target_link_libraries(muster_mpi PRIVATE muster::os muster_open_mpi)
+else()
+  message(NOTICE "Open MPI was not found, so there will be no back end 'mpi'.")
 endif()

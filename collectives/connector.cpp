@@ -1,6 +1,7 @@
 #include "collectives/connector.h"
 
 #include "collectives/gloo/gloo_backend.h"
+#include "collectives/mpi/connect.h"
 #include "collectives/roll_call.h"
 #include "collectives/shm/shm_backend.h"
 #include "collectives/two_level_backend.h"
@@ -20,6 +21,7 @@ class GroupOfOne final : public Backend {
 
 std::unique_ptr<Backend> connect_backend(const Rendezvous& rendezvous, ConnectOptions& options) {
   if (rendezvous.size() == 1) return std::make_unique<GroupOfOne>();
+  if (options.backend == "mpi") return with_roll_call(mpi::connect(rendezvous.within("mpi")), rendezvous);
   const std::ptrdiff_t hosts = std::ssize(rendezvous.ranks_by_host());
   try {
     if (options.backend == "shm" || (options.backend == "auto" && hosts == 1)) {

@@ -30,6 +30,7 @@ def misleading_network(remote):
         remote.shell(
             host,
             f"(echo 127.0.1.1 {host}; cat /etc/hosts) >/tmp/hosts; mount --bind /tmp/hosts /etc/hosts; "
-            "ip link add docker0 type bridge; ip addr add 172.17.0.1/16 dev docker0; ip link set docker0 up",
-            undo="umount /etc/hosts; ip link del docker0",
+            "ip link add docker0 type bridge; ip addr add 172.17.0.1/16 dev docker0; ip link set docker0 up; "
+            "ip link add port up master docker0 type veth peer name container; ip link set container up",
+            undo="umount /etc/hosts; ip link del port; ip link del docker0",
         )

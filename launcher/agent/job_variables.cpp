@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <fstream>
-#include <initializer_list>
 #include <numeric>
 #include <span>
 #include <string>
@@ -11,11 +9,13 @@
 #include <utility>
 #include <vector>
 
+#include "cluster/network_choice.h"
 #include "launcher/words.h"
 
 namespace muster::launcher {
 namespace {
 
+using cluster::value_of;
 using cluster::Variables;
 
 // A name that ends in '*' is a prefix. docs/launcher.md has these lists too.
@@ -71,11 +71,6 @@ bool is_among(std::string_view name, std::span<const std::string_view> patterns)
   });
 }
 
-std::string value_of(const Variables& variables, std::string_view name) {
-  const auto found = variables.find(name);
-  return found != variables.end() ? found->second : "";
-}
-
 bool describes_a_host(const std::string& name, const cluster::Assign& job, const Variables& own) {
   const std::string users = value_of(job.environment, name);
   std::error_code ignored;
@@ -88,36 +83,15 @@ bool describes_a_host(const std::string& name, const cluster::Assign& job, const
   return is_among(name, kOfTheHost) || (job.other_user && is_among(name, kOfTheLogin));
 }
 
-/// Whether one of `keys` is set, as a variable with this prefix or in one of the library's own `files`.
-bool user_has_set(const Variables& variables, const std::string& prefix,
-                  std::initializer_list<std::string> keys, std::initializer_list<std::string> files) {
-  if (std::ranges::any_of(keys, [&](const std::string& key) { return variables.contains(prefix + key); }))
-    return true;
-  for (const std::string& file : files) {
-    std::ifstream lines(file);
-    for (std::string line; std::getline(lines >> std::ws, line);) {
-      if (std::ranges::any_of(keys, [&](const std::string& key) { return line.starts_with(key); }))
-        return true;
-    }
-  }
-  return false;
-}
-
 // Gloo goes by the host's name, which often means 127.0.1.1. NCCL and Open MPI choose well by themselves, and
 // may use several networks, unless an address leads to each host's own self.
 void name_the_interface(const cluster::Start& start, Variables& variables) {
   variables.try_emplace("GLOO_SOCKET_IFNAME", start.interface);
   variables.try_emplace("TP_SOCKET_IFNAME", start.interface);
   if (!start.addresses_clash) return;
-  const std::string home = value_of(variables, "HOME");
-  if (!user_has_set(variables, "", {"NCCL_SOCKET_IFNAME"},
-                    {value_of(variables, "NCCL_CONF_FILE"), home + "/.nccl.conf", "/etc/nccl.conf"})) {
-    variables["NCCL_SOCKET_IFNAME"] = "=" + start.interface;
-  }
-  if (!user_has_set(variables, "OMPI_MCA_", {"btl_tcp_if_include", "btl_tcp_if_exclude"},
-                    {home + "/.openmpi/mca-params.conf", "/etc/openmpi/openmpi-mca-params.conf"})) {
+  if (!cluster::user_has_chosen_for_nccl(variables)) variables["NCCL_SOCKET_IFNAME"] = "=" + start.interface;
+  if (!cluster::user_has_chosen_for_open_mpi(variables))
     variables["OMPI_MCA_btl_tcp_if_include"] = start.interface;
-  }
 }
 
 }  // namespace

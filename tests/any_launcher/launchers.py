@@ -10,7 +10,7 @@ REPORT = BUILD / "tests" / "bin" / "world_report"
 
 # Debian's Open MPI 4, or the one in the folder that `./dev check-mpi5` names.
 MPI = Path(os.environ.get("MUSTER_TEST_MPI", "/usr"))
-MPIRUN = [MPI / "bin" / "mpirun", "--allow-run-as-root"]
+MPIRUN = [MPI / "bin" / "mpirun", "--allow-run-as-root", "--bind-to", "none"]
 # The interface is for mpirun's own daemons, which a misleading network would hold up.
 MPIRUN += ["--mca", "oob_tcp_if_exclude", "docker0"]
 SRUN = ["srun", "--quiet", "--kill-on-bad-exit"]

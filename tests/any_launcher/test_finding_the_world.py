@@ -24,7 +24,7 @@ def shell_line(*words):
 @pytest.mark.parametrize(
     ("launcher", "host"),
     [
-        ([*MPIRUN, "-H", "head:3", "--bind-to", "none"], "head"),
+        ([*MPIRUN, "-H", "head:3"], "head"),
         ([*SRUN, "-w", "node2", "-n3", "-c2"], "node2"),
     ],
     ids=["mpirun", "srun"],
@@ -55,6 +55,15 @@ def test_ranks_in_turn_across_a_misleading_network(remote, misleading_network, l
 def test_mpirun_needs_no_name_for_the_host_of_rank_0(remote):
     remote.shell("node1", "hostname nameless", undo="hostname node1")
     assert_world(reports(remote, *MPIRUN, "-H", "10.77.0.1,10.77.0.2", REPORT), ["nameless", "node2"])
+
+
+def test_without_libpmix_mpirun_needs_a_master_address(remote):
+    (remote.folder / "libpmix.so.2").touch()
+    job = [*ON_TWO_HOSTS["mpirun"], "env", "-u", "OMPI_LIBDIR_LOC", f"LD_LIBRARY_PATH={remote.folder}"]
+    refused = attempt(remote, *job, REPORT)
+    assert refused.returncode == 64
+    assert "name it with `mpirun -x MASTER_ADDR=HOST`" in refused.stderr
+    assert_world(reports(remote, *job, "MASTER_ADDR=node1", REPORT), ["node1", "node2"])
 
 
 def test_the_innermost_launcher_counts_in_a_batch_job(remote):

@@ -6,14 +6,30 @@ import re
 import signal
 import socket
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
 
-from harness import BUILD, run, wait_until
+from harness import BUILD, MUSTER, run, wait_until
 
 SCENARIO = BUILD / "tests" / "bin" / "collective_scenario"
-BACKENDS = ["shm", "gloo"]
+BACKENDS = ["shm", "gloo", "mpi"]
+
+
+@contextlib.contextmanager
+def pmix_server(size):
+    """What each rank needs for MPI_Init, taken from a job of `muster` whose own ranks only sleep."""
+    script = 'env | grep -E "^(PMIX|OMPI|MUSTER)_" >new.$RANK; mv new.$RANK $RANK; exec sleep 600'
+    with tempfile.TemporaryDirectory() as folder:
+        job = [MUSTER, "-np", str(size), "sh", "-c", script]
+        with subprocess.Popen(job, cwd=folder, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as muster:
+            try:
+                files = [Path(folder, str(rank)) for rank in range(size)]
+                wait_until(lambda: all(file.exists() for file in files), "the ranks of muster")
+                yield [dict(line.split("=", 1) for line in file.read_text().splitlines()) for file in files]
+            finally:
+                muster.terminate()
 
 
 @pytest.fixture
@@ -28,9 +44,10 @@ def start():
             reserved.bind(("127.0.0.1", 0))
             shared = {"WORLD_SIZE": size, "LOCAL_WORLD_SIZE": size, "MASTER_ADDR": "127.0.0.1"}
             shared |= {"MASTER_PORT": reserved.getsockname()[1], "OMP_NUM_THREADS": 1}
+            for_mpi = stack.enter_context(pmix_server(size)) if backend == "mpi" else [{}] * size
             ranks = []
             for rank in sorted(set(range(size)) - set(absent)):
-                variables = shared | {"RANK": rank, "LOCAL_RANK": rank}
+                variables = shared | for_mpi[rank] | {"RANK": rank, "LOCAL_RANK": rank}
                 host = in_namespace("--uts", f"hostname host{rank // 2}") if backend == "levels" else []
                 process = subprocess.Popen(
                     [*wrapper, *host, SCENARIO, name, "auto" if host else backend, str(timeout), device],
@@ -85,8 +102,9 @@ def test_ranks_of_one_host_choose_shared_memory(start):
 
 
 def test_the_others_name_a_rank_that_is_gone(start):
-    jobs = [start(fate, backend) for fate in ("die", "leave") for backend in BACKENDS]
-    jobs += [start("die", "nccl_stand_in"), start("die", "levels", size=4)]
+    jobs = [start("leave", backend) for backend in BACKENDS]
+    jobs += [start("die", backend) for backend in ("shm", "gloo", "nccl_stand_in")]  # MPI: the launcher's job
+    jobs += [start("die", "levels", size=4)]
     for *survivors, _ in jobs:
         for survivor in survivors:
             status, _, err = finish(survivor)
@@ -115,7 +133,7 @@ def test_only_the_threads_that_write_to_peers_are_shielded_from_sigpipe(start):
 def test_a_frozen_rank_is_named_at_the_timeout_also_if_it_serves_the_store(start):
     jobs = []
     for name, backend, size in [
-        *(("freeze", backend, 3) for backend in ("shm", "gloo", "nccl_stand_in")),
+        *(("freeze", backend, 3) for backend in ("shm", "gloo", "mpi", "nccl_stand_in")),
         ("freeze", "levels", 4),
         ("freeze-first", "gloo", 2),
     ]:
@@ -143,6 +161,7 @@ def test_a_rank_that_never_starts_is_named(start, absent, backend):
         ("gloo", "size", "all_reduce (sum) of 3 Float"),
         ("gloo", "type", "all_reduce (sum) of 4 Int"),
         ("gloo", "kind", "barrier"),
+        ("mpi", "size", "all_reduce (sum) of 3 Float"),
         ("levels", "root", "broadcast of 4 Float from rank 1"),
     ],
 )

@@ -1,9 +1,9 @@
 muster_ranks_test(runtime_test
   SOURCES checkpoint_test.cpp data_loader_test.cpp device_test.cpp engine_test.cpp
-  WORLDS 1-auto 2-shm 3-shm 3-gloo)
+  WORLDS 1-auto 2-shm 3-shm 3-gloo 3-mpi)
 muster_ranks_test(parallel_test
   SOURCES accumulation_test.cpp distributed_optimizer_test.cpp parallel_test.cpp sync_batch_norm_test.cpp
-  WORLDS 1-auto 2-shm 3-shm 3-gloo)
+  WORLDS 1-auto 2-shm 3-shm 3-gloo 3-mpi)
 
 add_executable(train_script train_script.cpp)
 target_link_libraries(train_script PRIVATE muster::runtime)
