@@ -67,7 +67,7 @@ Parts with_random_state(Parts parts, const World& world) {
 
 // What, beside the world size, decides the last bits of a step.
 std::map<std::string, std::string> conditions_of(const World& world) {
-  return {{"backend", std::string(world.communicator().backend())},
+  return {{"backend", std::string(world.communicator().backend(world.device()))},
           {"device", name_of(world.device())},
           {"instructions", at::get_cpu_capability()},
           {"libtorch", TORCH_VERSION},

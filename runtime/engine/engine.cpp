@@ -34,15 +34,28 @@ struct Limits {
   std::int64_t steps;
 };
 
-Stateful position_of(State& state) {
-  const auto save = [&state] {
+std::optional<std::int64_t> steps_over(std::optional<std::int64_t> batches, std::int64_t accumulation) {
+  if (!batches) return std::nullopt;
+  return *batches / accumulation + (*batches % accumulation > 0 ? 1 : 0);
+}
+
+Stateful position_of(State& state, std::int64_t accumulation) {
+  const auto save = [&state, accumulation] {
     StateDict saved = {{"step", checkpoint::number(state.step)},
                        {"epoch", checkpoint::number(state.epoch)},
                        {"epoch_step", checkpoint::number(state.epoch_step)}};
+    if (accumulation > 1) saved["accumulation"] = checkpoint::number(accumulation);
     for (const auto& [name, value] : state.metrics) saved["metrics." + name] = checkpoint::number(value);
     return saved;
   };
-  const auto load = [&state](const StateDict& saved) {
+  const auto load = [&state, accumulation](const StateDict& saved) {
+    const std::int64_t before =
+        saved.contains("accumulation") ? checkpoint::number_in<std::int64_t>(saved, "accumulation") : 1;
+    if (before != accumulation) {
+      throw InputError(
+          c10::str("accumulation was ", before, " and is now ", accumulation,
+                   ", which changes the batches of each step; set it back, or choose another folder"));
+    }
     state.step = checkpoint::number_in<std::int64_t>(saved, "step");
     state.epoch = checkpoint::number_in<std::int64_t>(saved, "epoch");
     state.epoch_step = checkpoint::number_in<std::int64_t>(saved, "epoch_step");
@@ -55,7 +68,10 @@ Stateful position_of(State& state) {
 
 }  // namespace
 
-Engine::Engine(World& world) : world_(world) { track("engine", position_of(state_)); }
+Engine::Engine(World& world, std::int64_t accumulation) : world_(world), accumulation_(accumulation) {
+  if (accumulation < 1) throw InputError(c10::str("accumulation must be at least 1, not ", accumulation));
+  track("engine", position_of(state_, accumulation));
+}
 
 void Engine::on(Event event, Filter filter, Handler handler) {
   if (filter.every < 1) throw InputError(c10::str("every must be at least 1, not ", filter.every));
@@ -89,7 +105,8 @@ void Engine::fire(Event event) {
 
 const State& Engine::drive(detail::Feed& feed, const RunOptions& options) {
   const Limits limits(options);
-  state_ = {.epoch_length = feed.length(), .last_step = limits.last_step(feed.length())};
+  const std::optional<std::int64_t> epoch_length = steps_over(feed.length(), accumulation_);
+  state_ = {.epoch_length = epoch_length, .last_step = limits.last_step(epoch_length)};
   publishing_ = false;
   fire(Event::Restoring);
   state_.finished = limits.reached(state_);
@@ -105,7 +122,7 @@ const State& Engine::drive(detail::Feed& feed, const RunOptions& options) {
           "the data is no DataLoader, so it is read past the steps done; if it shuffles by itself, "
           "this epoch repeats some samples and misses others");
     }
-    feed.open(state_.epoch - 1, state_.epoch_step);
+    feed.open(state_.epoch - 1, state_.epoch_step * accumulation_);
   }
   while (!state_.finished) {
     advance(feed);
@@ -132,7 +149,7 @@ void Engine::advance(detail::Feed& feed) {
     ++state_.step;
     ++state_.epoch_step;
     fire(Event::IterationStarted);
-    feed.step();
+    feed_step(feed);
     fire(Event::IterationCompleted);
   }
   if (fetched && state_.epoch_step != state_.epoch_length) return;
@@ -140,6 +157,18 @@ void Engine::advance(detail::Feed& feed) {
   feed.close();
   fire(Event::EpochCompleted);
   state_.epoch_step = 0;
+}
+
+// The step's first batch has been fetched.
+void Engine::feed_step(detail::Feed& feed) {
+  const std::int64_t left = feed.length().value_or(kNoLimit) - (state_.epoch_step - 1) * accumulation_;
+  place_ = {.count = std::clamp<std::int64_t>(left, 1, accumulation_)};
+  feed.step();
+  while (!place_.is_last() && feed.fetch()) {
+    ++place_.index;
+    feed.step();
+  }
+  finish_step();
 }
 
 void Engine::publish_recorded() {

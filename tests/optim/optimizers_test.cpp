@@ -213,18 +213,21 @@ TEST(ShardedOptimizer, KeepsAnEvenShareThoughOneTensorIsMostOfTheModel) {
   Weights weights;
   weights.add(seeded(1, {1000, 200}));
   weights.make_up_gradients(0);
-  FusedAdamW optimizer(weights.parameters(), 0.1, sharded());
+  auto optimizer = std::make_unique<FusedAdamW>(weights.parameters(), 0.1, sharded());
   const HeldBytes held;
-  optimizer.step();
+  optimizer->step();
+  const std::int64_t with_optimizer = held.count();  // and with messages that a back end's thread has freed
+  optimizer.reset();
   const double share = 2.0 * sizeof(float) * (1000 * 200 + 301 * 17) / world().size();
-  EXPECT_NEAR(static_cast<double>(held.count()), share, 0.03 * share);
+  EXPECT_NEAR(static_cast<double>(with_optimizer - held.count()), share, 0.03 * share);
 }
 
 TEST(OptimizerState, MovesBetweenStockFusedAndShardedOptimizersThroughCheckpoints) {
-  for_every_kind([]<typename Stock, typename Options>(const Options& options) {
+  const Communicator pairs = world().communicator().split(world().rank() / 2);
+  for_every_kind([&]<typename Stock, typename Options>(const Options& options) {
     Weights expected(at::kDouble);
     Stock unbroken(two_groups(expected, options), options);
-    take_steps(expected, unbroken, 0, 8);
+    take_steps(expected, unbroken, 0, 10);
 
     const ScratchFolder folder;
     const auto go_on = [&]<typename Kind>(std::type_identity<Kind>, const auto&... sharding) {
@@ -239,6 +242,7 @@ TEST(OptimizerState, MovesBetweenStockFusedAndShardedOptimizersThroughCheckpoint
     };
     go_on(std::type_identity<Stock>());
     go_on(std::type_identity<Fused<Options>>(), sharded());
+    go_on(std::type_identity<Fused<Options>>(), FusedOptions{.shard_over = pairs});
     go_on(std::type_identity<Fused<Options>>());
     expect_close(go_on(std::type_identity<Stock>()), state_dict(expected), 1e-13);
   });

@@ -25,9 +25,10 @@ struct RunOptions {
 /// Runs a step function over data, and fires events. Every rank makes the same engine and runs it.
 class Engine {
  public:
-  explicit Engine(World& world);
+  explicit Engine(World& world) : Engine(world, 1) {}
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
+  virtual ~Engine() = default;
 
   /// The handlers of an event run in the order in which they were added.
   void on(Event event, Filter filter, Handler handler);
@@ -69,12 +70,23 @@ class Engine {
   const State& state() const { return state_; }
   const Parts& parts() const { return parts_; }
 
+ protected:
+  /// An engine that calls the step function with several batches in each step.
+  Engine(World& world, std::int64_t accumulation);
+  detail::BatchPlace batch_place() const { return place_; }
+
  private:
+  /// Called after the last batch of each step.
+  virtual void finish_step() {}
+
   const State& drive(detail::Feed& feed, const RunOptions& options);
   void advance(detail::Feed& feed);
+  void feed_step(detail::Feed& feed);
   void publish_recorded();
 
   World& world_;
+  std::int64_t accumulation_;
+  detail::BatchPlace place_;
   State state_;
   bool publishing_ = false;
   Parts parts_;

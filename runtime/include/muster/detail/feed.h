@@ -8,6 +8,14 @@
 // The thin layer between Engine and the types of the user's data. Not for use outside Muster.
 namespace muster::detail {
 
+/// Where a batch stands among those of its step. Data that does not tell its length may end before `count`.
+struct BatchPlace {
+  std::int64_t index = 0;
+  std::int64_t count = 1;
+
+  bool is_last() const { return index + 1 == count; }
+};
+
 class Feed {
  public:
   virtual ~Feed() = default;
