@@ -1,0 +1,83 @@
+// Trains a small transformer to predict the next byte of a text, alone or on any number of ranks:
+//
+//     muster -np 2 --max-restarts 3 language_model --text book.txt --output runs/b
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include <muster/muster.h>
+
+#include "flags.h"
+#include "text_file.h"
+#include "transformer.h"
+
+namespace {
+
+using muster::Event;
+using torch::optim::AdamWOptions;
+using torch::optim::OptimizerParamGroup;
+
+// The text, cut into passages. The target of a passage is the same passage, one byte on.
+muster::Dataset read_passages(const std::filesystem::path& path, std::int64_t context) {
+  std::string text = read_text(path);
+  if (std::ssize(text) <= context) {
+    throw muster::InputError(c10::str(path.string(), " has ", text.size(), " bytes of text, but --context ",
+                                      context, " needs at least ", context + 1));
+  }
+  const torch::Tensor bytes = torch::from_blob(text.data(), {std::ssize(text)}, torch::kByte).clone();
+  const torch::Tensor rows = bytes.unfold(0, context + 1, context);
+  return {rows.slice(1, 0, context), rows.slice(1, 1)};
+}
+
+// Matrices decay; biases and norms do not.
+std::vector<OptimizerParamGroup> groups_of(const std::vector<torch::Tensor>& parameters) {
+  std::vector<torch::Tensor> matrices;
+  std::vector<torch::Tensor> vectors;
+  for (const torch::Tensor& parameter : parameters)
+    (parameter.dim() > 1 ? matrices : vectors).push_back(parameter);
+  const auto decay = [](double rate) {
+    return std::make_unique<AdamWOptions>(AdamWOptions().weight_decay(rate));
+  };
+  return {{matrices, decay(0.1)}, {vectors, decay(0)}};
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  const Flags flags = parse_flags(argc, argv);
+  const muster::Dataset passages = read_passages(flags.text, flags.context);
+
+  muster::World world({.seed = flags.seed,
+                       .backend = flags.backend,
+                       .log_file = flags.output / "train.log",
+                       .device = flags.device,
+                       .deterministic = true});
+  muster::DataLoader loader(passages, world, {.global_batch = flags.global_batch});
+  muster::DistributedDataParallel model(Transformer(flags.context, flags.layers, flags.heads), world);
+  muster::FusedAdamW optimizer(groups_of(model.parameters()), {}, {.shard_over = world.communicator()});
+
+  const auto loss = [&](const muster::Batch& batch) {
+    const torch::Tensor logits = model(batch.data.to(torch::kLong));
+    return torch::cross_entropy_loss(logits.flatten(0, 1), batch.target.to(torch::kLong).flatten());
+  };
+  const muster::TrainerOptions options = {
+      .accumulation = flags.accumulation, .precision = flags.precision, .max_gradient_norm = 1.0};
+  auto trainer = muster::make_trainer(world, model, optimizer, loss, options);
+  trainer.attach(muster::Checkpoint(flags.output, {.every = flags.checkpoint_every}));
+  trainer.attach(muster::MetricsLog(flags.output));
+  trainer.attach(muster::ProgressBar());
+
+  // The learning rate rises over the first tenth of the steps, and falls along a cosine.
+  trainer.on(Event::IterationStarted, [&](const muster::State& state) {
+    const double done = (static_cast<double>(state.step) - 0.5) / static_cast<double>(flags.steps);
+    const double rate = flags.lr * std::min(done / 0.1, (1 + std::cos(std::numbers::pi * done)) / 2);
+    for (OptimizerParamGroup& group : optimizer.param_groups()) group.options().set_lr(rate);
+  });
+  trainer.on_rank0(Event::Completed, [&] {
+    muster::save_safetensors(flags.output / "final.safetensors", muster::state_dict(model.module()));
+  });
+
+  trainer.run(loader, {.max_steps = flags.steps});
+} catch (...) {
+  return muster::report_failure();
+}
