@@ -128,8 +128,8 @@ RankEnvironment read_srun(const Variables& variables) {
   rank.rank = family.number("SLURM_PROCID", 0, rank.world_size - 1);
   rank.restart_count = family.count_or_zero("SLURM_RESTART_COUNT");
   rank.launcher_serves_pmix = value_of(variables, "PMIX_NAMESPACE").starts_with("slurm.");
-  refuse_unknown_launcher(variables, "PMI_SIZE",
-                          rank.world_size);  // such as MPICH's, whose daemons are tasks
+  // The tasks may be the daemons of another launcher, such as MPICH's.
+  refuse_unknown_launcher(variables, "PMI_SIZE", rank.world_size);
   if (rank.world_size == 1) return rank;
 
   rank.job = "slurm." + family.required("SLURM_JOB_ID") + "." + family.required("SLURM_STEP_ID");

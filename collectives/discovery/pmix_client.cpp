@@ -31,7 +31,7 @@ void* open_libpmix() {
 bool is_connected() {
   void* library = ::dlopen(kLibpmix, RTLD_NOW | RTLD_NOLOAD);
   void* initialized = library ? ::dlsym(library, "PMIx_Initialized") : nullptr;
-  return initialized && reinterpret_cast<decltype(&PMIx_Initialized)>(initialized)() != 0;
+  return initialized != nullptr && reinterpret_cast<decltype(&PMIx_Initialized)>(initialized)() != 0;
 }
 
 /// Makes the process's connection to mpirun, or shares the one that it has.

@@ -109,10 +109,10 @@ class MpiBackend final : public Backend {
         return MPI_Iallgather(sent, bytes, MPI_BYTE, received, bytes, MPI_BYTE, communicator_, &request_);
       case Call::Kind::AllReduce:
       case Call::Kind::ReduceScatter: {
-        const auto [type, op] = reduction_for(call);
+        const Reduction how = reduction_for(call);
         const auto reduce = call.kind == Call::Kind::AllReduce ? MPI_Iallreduce : MPI_Ireduce_scatter_block;
         const int elements = static_cast<int>(width / c10::elementSize(call.type));
-        return reduce(sent, received, elements, type, op, communicator_, &request_);
+        return reduce(sent, received, elements, how.type, how.op, communicator_, &request_);
       }
       default: return MPI_Ibarrier(communicator_, &request_);
     }

@@ -27,8 +27,8 @@ const std::array<TypePair, 8> types = {{{c10::kFloat, MPI_FLOAT},
                                         {c10::kLong, MPI_INT64_T}}};
 
 template <ReduceOp Op>
-void combine_into(void* input, void* result, int* count,
-                  MPI_Datatype* type) {  // NOLINT(readability-non-const-parameter)
+// NOLINTNEXTLINE(readability-non-const-parameter): the signature is MPI's
+void combine_into(void* input, void* result, int* count, MPI_Datatype* type) {
   const std::array sources = {static_cast<std::byte*>(input), static_cast<std::byte*>(result)};
   shm::reduce({.type = std::ranges::find(types, *type, &TypePair::second)->first,
                .op = Op,

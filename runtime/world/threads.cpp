@@ -3,7 +3,6 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <fstream>
 #include <iterator>
 #include <set>
@@ -58,12 +57,13 @@ void share_the_cores(const Communicator& all, const cluster::RankEnvironment& en
   // Even a rank that has been told its number takes part: mpirun may have told those of one host alone.
   const std::set<int> own = allowed_cores();
   int threads = cluster::share_of_cores(own, cores_of_this_hosts_ranks(all, own));
-  if (std::getenv("OMP_NUM_THREADS") || std::getenv("MKL_NUM_THREADS")) return;
+  const cluster::Variables variables = cluster::process_variables();
+  if (variables.contains("OMP_NUM_THREADS") || variables.contains("MKL_NUM_THREADS")) return;
 
   // Where Slurm does not bind tasks, they may run on the cores of other jobs too.
   int granted = 0;
-  if (const char* cpus = std::getenv("SLURM_CPUS_ON_NODE");
-      environment.launcher == Launcher::Srun && cpus && std::istringstream(cpus) >> granted) {
+  std::istringstream(cluster::value_of(variables, "SLURM_CPUS_ON_NODE")) >> granted;
+  if (environment.launcher == Launcher::Srun && granted > 0) {
     threads = std::clamp(granted / environment.local_size, 1, threads);
   }
   at::set_num_threads(threads);
