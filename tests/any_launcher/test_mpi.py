@@ -65,7 +65,7 @@ def test_a_program_may_call_mpi_itself(remote, launcher, scenario, backend):
 def test_mpirun_ends_a_job_whose_rank_has_left_or_thrown(remote, scenario, message):
     """The ranks' own timeout is far above that of the test."""
     result = attempt(remote, *IN_TURN["mpirun"], SCENARIO, scenario, "mpi", 600)
-    assert result.returncode == 1
+    assert result.returncode in (1, 14)  # with 14, Open MPI 5 aborts a rank whose peer has hung up
     assert message in result.stderr
 
 
