@@ -14,6 +14,7 @@ at::Tensor clip_gradient_norm(const std::vector<at::Tensor>& parameters, double 
   if (lists.empty()) return at::zeros({}, parameters.empty() ? at::kCPU : parameters[0].device());
 
   std::vector<at::Tensor> norms;
+  norms.reserve(lists.size());
   for (const auto& list : lists) norms.push_back(fused::norms_of(list).to(lists[0][0].device()));
   at::Tensor norm = at::linalg_vector_norm(at::cat(norms));
   const at::Tensor factor = (max_norm / (norm + kGuard)).clamp_max(1);

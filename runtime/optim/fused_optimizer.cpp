@@ -156,6 +156,7 @@ void FusedOptimizer::step_unless(const at::Tensor& skip) {
   }
   const at::NoGradGuard no_grad;
   std::vector<UpdatePlan> plans;
+  plans.reserve(param_groups_.size());
   for (const OptimizerParamGroup& group : param_groups_)
     plans.emplace_back(*rule_, group.options(), options_);
 

@@ -15,7 +15,7 @@ namespace {
 // A loss that stays NaN would take the scale to zero, where gradients look finite and are then divided by it.
 constexpr double kLowestScale = 0x1p-24;
 
-const LossScalerOptions& checked(const LossScalerOptions& options) {
+LossScalerOptions checked(const LossScalerOptions& options) {
   const auto require = [](bool holds, const char* rule, double value) {
     if (!holds) throw InputError(c10::str("the loss scaler's ", rule, ", not ", value));
   };

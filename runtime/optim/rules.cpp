@@ -70,7 +70,7 @@ void descend(Update& update, const Tensors& directions, const SGDOptions& sgd,
   }
 }
 
-class SgdRule final : public RuleFor<SGDOptions> {
+struct SgdRule final : RuleFor<SGDOptions> {
   std::string kind() const override { return "SGD"; }
   void check(const Options& options) const override { check_descent(own(options)); }
 
@@ -83,7 +83,7 @@ class SgdRule final : public RuleFor<SGDOptions> {
   }
 };
 
-class LarsRule final : public RuleFor<LarsOptions> {
+struct LarsRule final : RuleFor<LarsOptions> {
   std::string kind() const override { return "LARS"; }
 
   void check(const Options& options) const override {
@@ -121,7 +121,7 @@ class LarsRule final : public RuleFor<LarsOptions> {
 };
 
 template <typename Own>
-class AdamRule final : public RuleFor<Own> {
+struct AdamRule final : RuleFor<Own> {
   static constexpr bool kDecoupled = std::is_same_v<Own, AdamWOptions>;
 
   std::string kind() const override { return kDecoupled ? "AdamW" : "Adam"; }

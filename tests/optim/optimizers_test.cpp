@@ -24,7 +24,7 @@ std::vector<OptimizerParamGroup> two_groups(const Weights& weights, Options opti
 // The largest tensor has no gradient in steps 0 and 3.
 void take_steps(Weights& weights, Optimizer& optimizer, int first, int end) {
   for (int step = first; step < end; ++step) {
-    weights.make_up_gradients(10 * step);
+    weights.make_up_gradients(step);
     if (step % 3 == 0) weights.parameters()[0].mutable_grad().reset();
     optimizer.step();
   }
@@ -107,7 +107,7 @@ TEST(FusedOptimizer, ASkippedStepLeavesNoTraceEvenAsTheFirst) {
       }
       skipping.step_unless(at::ones({1}, at::kBool));
       expect_close(stateful(skipping, actual).save(), stateful(steady, expected).save());
-      actual.make_up_gradients(10 * step);
+      actual.make_up_gradients(step);
       skipping.step_unless(at::zeros({}, world().device()));
       take_steps(expected, steady, step, step + 1);
     }
