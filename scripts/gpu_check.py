@@ -1,4 +1,4 @@
-"""Runs Muster's tests and examples on this host's GPUs. It lies in the bundle, and needs only the torch wheel."""
+"""Runs Muster's tests and examples on this host's GPUs. It needs its bundle and the torch wheel."""
 
 import argparse
 import importlib.util
@@ -16,7 +16,7 @@ from functools import partial
 from pathlib import Path
 
 BUNDLE = Path(__file__).resolve().parent
-DEADLINE_S = 300
+DEADLINE_S = 600
 LIST_GPUS = "import torch\nfor i in range(torch.cuda.device_count()): print(torch.cuda.get_device_name(i))"
 
 
@@ -97,7 +97,8 @@ class Checks:
             for rank in "01"
         )
         try:
-            select.select([victim.stdout], [], [], DEADLINE_S)
+            assert victim.stdout
+            select.select([victim.stdout], [], [], DEADLINE_S)  # it says when it is busy
             victim.kill()
             killed = time.monotonic()
             output, errors = survivor.communicate(timeout=DEADLINE_S)

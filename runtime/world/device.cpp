@@ -31,8 +31,11 @@ bool a_gpu_may_be_visible() {
 
 // Returns what went wrong, if anything.
 std::string load_cuda() try {
-  if (a_gpu_may_be_visible()) nccl_module();
-  return "";
+  if (!a_gpu_may_be_visible()) return "";
+  nccl_module();
+  return at::detail::getCUDAHooks().isBuilt()
+             ? ""
+             : "LibTorch was used before main(), and so before CUDA was loaded";
 } catch (const InputError& error) {
   return error.what();
 }

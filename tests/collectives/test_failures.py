@@ -253,4 +253,5 @@ def test_cuda_is_loaded_only_where_a_gpu_may_be_visible(start, monkeypatch, visi
     status, _, err = finish(rank)
     assert status == 0
     assert "1 rank on cpu" in err
+    assert ("CUDA finds no GPU" in err) == loaded
     assert ("has NVIDIA's driver, but the ranks run on the CPU" in err) == bool(visible)
