@@ -15,6 +15,8 @@ class Rank0Scope {
 
   /// Throws Error inside a scope. `what` names the thing that needs all ranks.
   static void refuse(std::string_view what);
+  /// The same if any thread is inside one. For backward passes, which run on a thread of their GPU.
+  static void refuse_on_any_thread(std::string_view what);
 };
 
 }  // namespace muster::collectives

@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <future>
 #include <mutex>
+#include <sstream>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -14,12 +15,26 @@
 namespace muster::collectives {
 namespace {
 
-// An operation that is seen at two ticks is written down.
-constexpr std::chrono::milliseconds kRollTick(250);
+// An operation that is seen at two ticks is written down, and so again at each tick while it lasts.
+constexpr std::chrono::milliseconds kRollTick(400);
 // Enough for the ranks that are there to be written down, also on a busy host.
-constexpr std::chrono::milliseconds kTimeToAnswer(2000);
+constexpr int kTicksToAnswer = 6;
 // The store has no deadline of its own for a server that is frozen.
 constexpr std::chrono::seconds kStorePatience(5);
+
+// What the store holds of a rank.
+struct RollEntry {
+  std::uint64_t operation = 0;
+  std::uint64_t beat = 0;  // rises while the rank waits in it; 0 once it has stopped
+
+  bool operator==(const RollEntry&) const = default;
+};
+
+// By their numbers in the world.
+struct Missing {
+  std::vector<int> absent{};
+  std::vector<int> silent{};  // they were waiting, and then stopped without a word
+};
 
 }  // namespace
 
@@ -27,37 +42,58 @@ constexpr std::chrono::seconds kStorePatience(5);
 struct RollCall::Clerk {
   explicit Clerk(const Rendezvous& place) : rendezvous(place.within("roll call")) {}
 
-  void write_down(std::uint64_t number) const {
-    rendezvous.store()->set(keys[rendezvous.rank()], std::to_string(number));
+  void write_down(RollEntry entry) {
+    written = entry;
+    rendezvous.store()->set(keys[rendezvous.rank()], c10::str(entry.operation, " ", entry.beat));
   }
 
-  std::vector<int> read_absent() const {
-    std::vector<int> absent;
-    const std::vector<std::vector<std::uint8_t>> numbers = rendezvous.store()->multiGet(keys);
-    for (int rank = 0; rank < rendezvous.size(); ++rank) {
-      const std::uint64_t reached = std::stoull(std::string(numbers[rank].begin(), numbers[rank].end()));
-      if (reached < operation && rank != rendezvous.rank()) absent.push_back(rendezvous.members()[rank]);
+  std::vector<RollEntry> read_all() const {
+    std::vector<RollEntry> entries;
+    for (const std::vector<std::uint8_t>& bytes : rendezvous.store()->multiGet(keys)) {
+      RollEntry& entry = entries.emplace_back();
+      std::istringstream(std::string(bytes.begin(), bytes.end())) >> entry.operation >> entry.beat;
     }
-    return absent;
+    return entries;
+  }
+
+  void tick() {
+    const std::uint64_t before = std::exchange(seen, operation);
+    if (seen != 0 && seen == before) {
+      write_down({seen, written.beat + 1});
+    } else if (written.beat != 0) {
+      write_down({written.operation, 0});
+    }
+  }
+
+  Missing call_the_roll() {
+    std::this_thread::sleep_for(
+        kRollTick);  // a launcher that ends the job does so before the store is troubled
+    write_down({operation, 0});
+    const std::vector<RollEntry> before = read_all();
+    std::this_thread::sleep_for(kTicksToAnswer * kRollTick);
+    const std::vector<RollEntry> after = read_all();
+    Missing found;
+    for (int rank = 0; rank < rendezvous.size(); ++rank) {
+      const int member = rendezvous.members()[rank];
+      if (after[rank].beat != 0 && after[rank] == before[rank]) found.silent.push_back(member);
+      if (after[rank].operation < operation) found.absent.push_back(member);
+    }
+    return found;
   }
 
   void serve() {
-    std::uint64_t seen = 0;
-    std::uint64_t written = 0;
     std::unique_lock lock(mutex);
     try {
       while (!wake.wait_for(lock, kRollTick, [&] { return asked || closed; })) {
-        const std::uint64_t before = std::exchange(seen, operation);
-        if (seen != before || seen <= written) continue;
         lock.unlock();
-        write_down(written = seen);
+        tick();
         lock.lock();
       }
       const bool wanted = asked;
       lock.unlock();
-      answer.set_value(wanted ? read_absent() : std::vector<int>());
+      answer.set_value(wanted ? call_the_roll() : Missing());
     } catch (const std::exception&) {
-      answer.set_value({0});  // it serves the store
+      answer.set_value({.absent = {0}});  // it serves the store
     }
   }
 
@@ -70,23 +106,25 @@ struct RollCall::Clerk {
   Rendezvous rendezvous;
   std::vector<std::string> keys = rendezvous.keys_by_rank("reached");
   std::atomic<std::uint64_t> operation = 0;
+  std::uint64_t seen = 0;  // at the last tick
+  RollEntry written;
   std::mutex mutex;
   std::condition_variable wake;
   bool asked = false;
   bool closed = false;
-  std::promise<std::vector<int>> answer;
-  std::shared_future<std::vector<int>> absent = answer.get_future().share();
+  std::promise<Missing> answer;
+  std::shared_future<Missing> missing = answer.get_future().share();
   std::thread thread;
 };
 
 RollCall::RollCall(const Rendezvous& rendezvous) : clerk_(std::make_shared<Clerk>(rendezvous)) {
-  clerk_->write_down(0);
+  clerk_->write_down({});
   clerk_->thread = without_sigpipe([&] { return std::thread([clerk = clerk_] { clerk->serve(); }); });
 }
 
 RollCall::~RollCall() {
   clerk_->tell(clerk_->closed);
-  if (clerk_->absent.wait_for(kRollTick) == std::future_status::ready) {
+  if (clerk_->missing.wait_for(kRollTick) == std::future_status::ready) {
     clerk_->thread.join();
   } else {
     clerk_->thread.detach();
@@ -97,17 +135,19 @@ void RollCall::now_in(std::uint64_t operation) { clerk_->operation = operation; 
 
 std::string RollCall::explain(std::chrono::steady_clock::time_point start, std::string_view cause) const {
   const Rendezvous& rendezvous = clerk_->rendezvous;
-  std::this_thread::sleep_for(kTimeToAnswer);
+  const auto time_to_answer = (1 + kTicksToAnswer) * kRollTick;
   clerk_->tell(clerk_->asked);
-  const bool answered = clerk_->absent.wait_for(kStorePatience) == std::future_status::ready;
-  const std::vector<int> absent = answered ? clerk_->absent.get() : std::vector{0};
+  const bool answered =
+      clerk_->missing.wait_for(time_to_answer + kStorePatience) == std::future_status::ready;
+  const auto [absent, silent] = answered ? clerk_->missing.get() : Missing{.absent = {0}};
   const bool timed_out = std::chrono::steady_clock::now() - start >= rendezvous.timeout();
   // The others ask a little later, and the store ends with rank 0.
-  if (rendezvous.members()[rendezvous.rank()] == 0) std::this_thread::sleep_for(kTimeToAnswer);
+  if (rendezvous.members()[rendezvous.rank()] == 0) std::this_thread::sleep_for(time_to_answer);
 
+  if (!silent.empty()) return name_ranks(silent) + " died or froze while waiting for the others";
   if (absent.empty()) return "all ranks arrived, but then " + std::string(cause.substr(0, cause.find('\n')));
   if (timed_out) return did_not_arrive(absent, rendezvous.timeout());
-  return name_ranks(absent) + " died or left, or had not arrived when another rank did";
+  return name_ranks(absent) + " died or left, or is late";
 }
 
 namespace {

@@ -14,7 +14,8 @@ namespace muster::collectives {
 /// Finds the ranks for which an operation waits in vain, which neither Gloo, MPI nor NCCL can tell.
 ///
 /// A rank whose operation has lasted a moment writes that operation's number to the store, from a thread of
-/// its own. So a healthy job sends nothing, and after a failure the ranks with a lower number are the absent.
+/// its own, and goes on doing so. So a healthy job sends nothing, and after a failure the missing ranks are
+/// those with a lower number, or those that have fallen silent.
 class RollCall {
  public:
   /// Every rank of the group makes one, before its first operation.

@@ -72,6 +72,8 @@ std::shared_ptr<void> on_arriving_gradient(const at::Tensor& parameter,
           }};
 }
 
+int running_backward() { return torch::autograd::get_current_graph_task_id(); }
+
 bool is_in_running_backward(const at::Tensor& parameter) {
   const auto* nodes = torch::autograd::get_current_graph_task_nodes_in_graph();
   return nodes && nodes->contains(torch::autograd::impl::try_get_grad_accumulator(parameter).get());

@@ -23,6 +23,9 @@ bool has_gradient_hook(const at::Tensor& parameter);
 std::shared_ptr<void> on_arriving_gradient(const at::Tensor& parameter,
                                            std::function<at::Tensor(const at::Tensor&)> hook);
 
+/// From within a backward pass: a number from 0 up that no other has.
+int running_backward();
+
 /// From within a backward pass: whether its graph leads to `parameter`.
 bool is_in_running_backward(const at::Tensor& parameter);
 

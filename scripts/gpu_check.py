@@ -68,8 +68,8 @@ class Checks:
         expect(job.returncode == 0, re.sub(r".*: Skipped\n\n?|frame #.*\n", "", output))
         return output
 
-    def suite(self, program: str, backend: str, ranks: int | None = None) -> str:
-        output = self.launch(program, "--gtest_brief=1", backend, self.device, ranks=ranks)
+    def suite(self, program: str, backend: str, ranks: int = 3) -> str:
+        output = self.launch(program, "--gtest_brief=1", backend, self.device, ranks=min(ranks, self.ranks))
         return str(re.findall(r"\[  PASSED  \] (\d+ tests)", output)[0])
 
     def killed_rank(self) -> str:
@@ -77,7 +77,7 @@ class Checks:
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             place = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(probe.getsockname()[1])}
-        place |= {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}
+        place |= {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "NCCL_DEBUG_FILE": "/dev/stderr"}
         command = [
             *self.wrapper,
             str(BUNDLE / "bin/collective_scenario"),
@@ -107,7 +107,7 @@ class Checks:
                 rank.kill()
                 rank.wait()
         expect(output == "waiting\n" and survivor.returncode == 1, f"status {survivor.returncode}\n{errors}")
-        reports = re.findall(r"all_reduce.* failed: .*", errors)
+        reports = re.findall(r"all_reduce.* failed: rank 1 .*", errors)
         expect(reports, errors)
         return f"after {time.monotonic() - killed:.1f} s: {reports[-1]}"
 

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
+#include <future>
 
 #include <c10/core/DeviceGuard.h>
 
@@ -15,6 +16,7 @@ namespace muster::collectives::nccl {
 namespace {
 
 constexpr std::chrono::milliseconds kInspectionPeriod(100);
+constexpr std::chrono::seconds kPatience(3);
 
 }  // namespace
 
@@ -25,13 +27,29 @@ NcclBackend::NcclBackend(const Rendezvous& rendezvous, const Route& route)
       group_(without_sigpipe([&] { return route.make_group(rendezvous); })),
       watcher_([this](const std::stop_token& stop) { watch(stop); }) {}
 
+// NCCL's close waits for the other ranks of the host, and those may still use the channel, or close another
+// first. So it runs in a thread of its own, and is not waited for much longer than the last messages need to
+// leave.
 NcclBackend::~NcclBackend() {  // NOLINT(bugprone-exception-escape): ending the process is all that is left
-  if (std::uncaught_exceptions() > 0) {
-    watcher_ = {};
-    group_->abort();
-  } else {
-    note("closing a channel");
-    group_->shutdown();
+  const bool drained =
+      drain(std::uncaught_exceptions() > 0 ? Clock::now() + kPatience : Clock::time_point::max());
+  watcher_ = {};
+  std::packaged_task<void()> close([group = std::move(group_), device = device_, drained]() mutable {
+    const c10::DeviceGuard on_own_gpu(device);
+    drained ? group->shutdown() : group->abort();
+    group.reset();
+  });
+  const std::future<void> closed = close.get_future();
+  std::thread(std::move(close)).detach();
+  closed.wait_for(kPatience);
+}
+
+// The watcher keeps the timeout meanwhile.
+bool NcclBackend::drain(Clock::time_point deadline) {
+  for (;; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
+    const std::scoped_lock lock(mutex_);
+    forget_ended();
+    if (queued_.empty() || Clock::now() > deadline) return queued_.empty();
   }
 }
 
@@ -64,15 +82,19 @@ void NcclBackend::watch(const std::stop_token& stop) {
   std::condition_variable_any stopped;
   std::unique_lock lock(mutex_);
   while (!stopped.wait_for(lock, stop, kInspectionPeriod, [&] { return stop.stop_requested(); })) {
-    while (!queued_.empty() && has_ended(queued_.front())) {
-      queued_.pop_front();
-      oldest_since_ = Clock::now();
-    }
-    roll_call_.now_in(queued_.empty() ? 0 : queued_.front().number);
+    forget_ended();
     if (!queued_.empty() && Clock::now() - oldest_since_ > rendezvous_.timeout()) {
       give_up(queued_.front(), "NCCL timed out");
     }
   }
+}
+
+void NcclBackend::forget_ended() {
+  while (!queued_.empty() && has_ended(queued_.front())) {
+    queued_.pop_front();
+    oldest_since_ = Clock::now();
+  }
+  roll_call_.now_in(queued_.empty() ? 0 : queued_.front().number);
 }
 
 bool NcclBackend::has_ended(const Queued& operation) try {

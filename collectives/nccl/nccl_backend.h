@@ -32,7 +32,7 @@ class NcclBackend {
   NcclBackend(const Rendezvous& rendezvous, const Route& route);
   NcclBackend(const NcclBackend&) = delete;
   NcclBackend& operator=(const NcclBackend&) = delete;
-  /// Lets the queued operations end, unless an exception is on its way out.
+  /// Lets the queued operations end; but only for a moment if an exception is on its way out.
   ~NcclBackend();
 
   /// Queues `call` behind what the current stream holds. The result has the current stream wait for it.
@@ -51,7 +51,9 @@ class NcclBackend {
   template <typename Action>
   auto or_give_up(const Queued& operation, const Action& action);
   void watch(const std::stop_token& stop);
-  // These two need mutex_.
+  bool drain(Clock::time_point deadline);
+  // These three need mutex_.
+  void forget_ended();
   bool has_ended(const Queued& operation);
   [[noreturn]] void give_up(const Queued& operation, std::string_view cause);
 

@@ -8,6 +8,8 @@
 
 #include "collectives/rank0_scope.h"
 #include "runtime/checkpoint/entries.h"
+#include "runtime/data/loop_weights.h"
+#include "runtime/data/move_to_device.h"
 #include "runtime/data/order.h"
 #include "runtime/data/prefetcher.h"
 
@@ -46,19 +48,16 @@ class DataLoader::Pass {
       : loader_(loader),
         world_(loader.world_),
         epoch_(loader.epoch_),
-        outer_weights_(world_.weights_),
+        weights_(world_),
         order_(loader.dataset_.size(), Random{OrderStream, world_.seed(), epoch_}),
         prefetcher_([this](std::int64_t batch) { return load(batch); }, loader.next_batch_,
                     loader.batches_per_epoch(), loader.options_.threads) {
     loader_.in_loop_ = true;
-    ++world_.open_loops_;
   }
   Pass(const Pass&) = delete;
   Pass& operator=(const Pass&) = delete;
 
   ~Pass() {
-    --world_.open_loops_;
-    world_.weights_ = may_mislead_ && world_.open_loops_ == 0 ? std::nullopt : outer_weights_;
     loader_.in_loop_ = false;
     if (at_end()) {
       ++loader_.epoch_;
@@ -73,16 +72,11 @@ class DataLoader::Pass {
     batch_ = prefetcher_.next();
     if (loader_.options_.weigh) {
       if (batch_.weight > 0) batch_.weight = loader_.options_.weigh(batch_);
-      world_.set_batch_weight(batch_.weight);
+      weights_.exchange(batch_.weight);
     } else {
-      world_.weights_ = {batch_.weight, static_cast<double>(span_of(loader_.next_batch_).count)};
+      weights_.set(batch_.weight, span_of(loader_.next_batch_).count);
     }
-    for (at::Tensor* tensor : {&batch_.data, &batch_.target}) {
-      if (tensor->defined())
-        *tensor = tensor->to(world_.device(), tensor->scalar_type(), /*non_blocking=*/true);
-    }
-    const bool even = !loader_.options_.weigh && span_of(loader_.next_batch_).count % world_.size() == 0;
-    may_mislead_ = may_mislead_ || (!even && world_.size() > 1 && at::GradMode::is_enabled());
+    data::move_to(world_.device(), batch_);
     ++loader_.next_batch_;
   }
 
@@ -116,9 +110,7 @@ class DataLoader::Pass {
   DataLoader& loader_;
   World& world_;
   std::uint64_t epoch_;
-  // Those of a loop around this one, such as training around an evaluation.
-  std::optional<World::Weights> outer_weights_;
-  bool may_mislead_ = false;  // whether a batch that outlives the loop would be weighted wrongly
+  data::LoopWeights weights_;
   data::Shuffle order_;
   Batch batch_;
   data::Prefetcher prefetcher_;

@@ -4,11 +4,15 @@
 #include <muster/join.h>
 #include <torch/csrc/jit/serialization/pickle.h>
 
+#include "collectives/rank0_scope.h"
+#include "runtime/data/loop_weights.h"
+#include "runtime/data/move_to_device.h"
+
 namespace muster {
 
 class JoinedBatches::Pass {
  public:
-  Pass(World& world, Cursor next) : world_(world), next_(std::move(next)) {}
+  Pass(World& world, Cursor next) : world_(world), weights_(world), next_(std::move(next)) {}
 
   const Batch& batch() const { return batch_; }
 
@@ -17,17 +21,12 @@ class JoinedBatches::Pass {
     std::optional<Batch> own = next_ ? next_() : std::nullopt;
     if (!own) next_ = nullptr;
     const at::Tensor have = world_.communicator().all_gather(at::scalar_tensor(own ? 1 : 0, at::kByte));
-    if (!have.any().item<bool>()) {
-      world_.set_batch_weight(1);
-      return false;
-    }
+    if (!have.any().item<bool>()) return false;
     batch_.weight = 0;  // without a new one, the last batch stands in
     if (own) batch_ = std::move(*own);
     if (!std::exchange(started_, true) && !have.all().item<bool>()) lend(have.argmax().item<int>(), !own);
-    world_.set_batch_weight(batch_.weight);
-    for (at::Tensor* tensor : {&batch_.data, &batch_.target}) {
-      if (tensor->defined()) *tensor = tensor->to(world_.device());
-    }
+    weights_.exchange(batch_.weight);
+    data::move_to(world_.device(), batch_);
     return true;
   }
 
@@ -47,6 +46,7 @@ class JoinedBatches::Pass {
   }
 
   World& world_;
+  data::LoopWeights weights_;
   Cursor next_;  // empty once it has run out
   Batch batch_;
   bool started_ = false;
@@ -56,6 +56,7 @@ JoinedBatches::JoinedBatches(World& world, std::function<Cursor()> open)
     : world_(world), open_(std::move(open)) {}
 
 JoinedBatches::Iterator JoinedBatches::begin() const {
+  collectives::Rank0Scope::refuse("a loop over join()");
   Iterator iterator;
   iterator.pass_ = std::make_shared<Pass>(world_, open_());
   return ++iterator;

@@ -6,8 +6,9 @@ namespace muster::parallel {
 
 Accumulation::Accumulation(const std::vector<NamedTensor>& parameters) {
   for (const auto& [name, parameter] : parameters) {
-    // A copy, since the gradient may be a view of a bucket.
-    if (parameter.grad().defined()) set_aside_.emplace_back(parameter, parameter.grad().detach().clone());
+    Entry& entry = entries_.emplace_back(Entry{parameter});
+    if (parameter.grad().defined())
+      entry.set_aside = parameter.grad().detach().clone();  // it may be a bucket's
     parameter.mutable_grad().reset();
   }
 }
@@ -24,22 +25,30 @@ at::Tensor Accumulation::weigh(const at::Tensor& gradient) const {
   return factor_ == 0 ? at::zeros_like(gradient) : gradient * factor_;  // a stand-in's gradient may be NaN
 }
 
-void Accumulation::witness(const at::Tensor& parameter) {
-  witness_ = parameter;
-  witnessed_version_ = parameter.grad()._version();
+void Accumulation::witness(std::size_t parameter) {
+  entries_[parameter].version = entries_[parameter].parameter.grad()._version();
 }
 
-bool Accumulation::was_dropped() const {
-  if (!witness_.defined()) return false;
-  const at::Tensor& gradient = witness_.grad();
-  if (!gradient.defined()) return true;
-  return gradient._version() != witnessed_version_ && !gradient.to_dense().any().item<bool>();
+bool Accumulation::forget_zeroed() {
+  bool any_left = false;
+  for (Entry& entry : entries_) {
+    if (!entry.version) continue;
+    const at::Tensor& gradient = entry.parameter.grad();
+    if (gradient.defined() &&
+        (gradient._version() == entry.version || gradient.to_dense().any().item<bool>())) {
+      any_left = true;
+    } else {
+      entry = {entry.parameter};
+    }
+  }
+  return any_left;
 }
 
 void Accumulation::close() const {
-  for (const auto& [parameter, earlier] : set_aside_) {
-    at::Tensor& gradient = parameter.mutable_grad();
-    gradient = gradient.defined() ? gradient.add_(earlier) : earlier;
+  for (const Entry& entry : entries_) {
+    if (!entry.set_aside.defined()) continue;
+    at::Tensor& gradient = entry.parameter.mutable_grad();
+    gradient = gradient.defined() ? gradient.add_(entry.set_aside) : entry.set_aside;
   }
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <utility>
+#include <optional>
 #include <vector>
 
 #include "runtime/parallel/replicas.h"
@@ -24,11 +24,12 @@ class Accumulation {
   /// What is to be added to a `.grad` for `gradient` in that pass.
   at::Tensor weigh(const at::Tensor& gradient) const;
   /// Notes a parameter whose `.grad` the pass has just added to.
-  void witness(const at::Tensor& parameter);
+  void witness(std::size_t parameter);
 
   int passes() const { return passes_; }
-  /// Whether the gradients have been zeroed since the last pass, which abandons the series.
-  bool was_dropped() const;
+  /// Takes note of gradients that have been zeroed since the last pass. Returns whether any is left, and so
+  /// whether the series goes on.
+  bool forget_zeroed();
   /// The factor after which the ranks' `.grad` add up to the result.
   double weight() const { return total_weight_ > 0 ? passes_ * unit_ / total_weight_ : 0; }
 
@@ -36,13 +37,17 @@ class Accumulation {
   void close() const;
 
  private:
-  std::vector<std::pair<at::Tensor, at::Tensor>> set_aside_;  // parameters, and their earlier gradients
+  struct Entry {
+    at::Tensor parameter;
+    at::Tensor set_aside{};
+    std::optional<std::int64_t> version{};  // of its gradient, if a pass has given it one
+  };
+
+  std::vector<Entry> entries_;
   int passes_ = 0;
   double total_weight_ = 0;
   double unit_ = 0;
   double factor_ = 1;
-  at::Tensor witness_;
-  std::int64_t witnessed_version_ = 0;
 };
 
 }  // namespace muster::parallel

@@ -59,14 +59,16 @@ void Bucket::fill(std::size_t slot, double weight) {
     throw Error("the gradient of '" + parameter.name +
                 "' has another type, device or shape than the parameter had when it was wrapped");
   }
+  const bool frozen = !gradient.defined() && !parameter.tensor.requires_grad();
   if (gradient.defined() && weight > 0) {
-    at::mul_out(own, gradient.detach().to_dense(), weight);
+    at::mul_out(own, gradient.detach().to_dense(),
+                at::scalar_tensor(weight, at::kDouble));  // a Scalar costs a copy
   } else {
     own.zero_();  // not times zero: a stand-in's gradient may be NaN
     used_[static_cast<std::int64_t>(slot)].zero_();
-    has_gap_ = true;
+    has_gap_ = has_gap_ || !frozen;
   }
-  gradient = own;
+  if (!frozen) gradient = own;
   ++filled_;
 }
 

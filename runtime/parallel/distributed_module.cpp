@@ -50,6 +50,7 @@ struct DistributedModule::Links {
         c10::str(reduction.checked(), syncs ? c10::str(", sync-BN group ", group) : "",
                  options.broadcast_buffers ? "" : ", local buffers");
     check_same_on_all_ranks(tensors, settings, channel);
+    reducer = std::make_shared<parallel::Reducer>(trained, world, channel, reduction);
 
     if (world.size() > 1) {
       for (const auto& [name, tensor] : tensors) channel.broadcast(tensor);
@@ -61,7 +62,6 @@ struct DistributedModule::Links {
       }
       if (options.broadcast_buffers) drifting = distinct(module.named_buffers(), in_step);
     }
-    reducer = std::make_shared<parallel::Reducer>(trained, world, channel, reduction);
   }
 
   void share_buffers() const { broadcast_together(drifting, world.weights().first_rank, channel); }

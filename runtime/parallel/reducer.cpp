@@ -1,7 +1,7 @@
 #include "runtime/parallel/reducer.h"
 
 #include <algorithm>
-#include <atomic>
+#include <mutex>
 #include <utility>
 
 #include <ATen/ATen.h>
@@ -13,7 +13,15 @@ namespace muster::parallel {
 namespace {
 
 // One backward pass may run through several models, as in a GAN.
-std::atomic<int> live_reducers = 0;
+struct LiveReducers {
+  std::mutex mutex;
+  std::vector<Reducer*> in_order;  // of their making, which is the same on all ranks
+};
+
+LiveReducers& live_reducers() {
+  static LiveReducers live;
+  return live;
+}
 
 }  // namespace
 
@@ -51,11 +59,13 @@ Reducer::Reducer(std::vector<NamedTensor> parameters, const World& world, Commun
     torch_internals::set_gradient_hook(parameters_[i].tensor, [this, i] { on_gradient(i); });
   }
   if (options_.passes_per_reduction > 1) watch_arriving_gradients();
-  ++live_reducers;
+  const std::scoped_lock lock(live_reducers().mutex);
+  if (!parameters_.empty()) live_reducers().in_order.push_back(this);
 }
 
 Reducer::~Reducer() {
-  --live_reducers;
+  const std::scoped_lock lock(live_reducers().mutex);
+  std::erase(live_reducers().in_order, this);
   for (const auto& [name, tensor] : parameters_) torch_internals::set_gradient_hook(tensor, nullptr);
 }
 
@@ -75,30 +85,42 @@ void Reducer::watch_arriving_gradients() {
   }
 }
 
+bool Reducer::is_accumulating() {
+  forget_zeroed();
+  return accumulation_.has_value();
+}
+
+void Reducer::forget_zeroed() {
+  if (accumulation_ && !accumulation_->forget_zeroed()) accumulation_.reset();
+}
+
 void Reducer::reduce() {
   collectives::Rank0Scope::refuse("reducing gradients");
   if (pass_ != Pass::None) throw Error("cannot reduce gradients in a backward(), or after one that failed");
-  if (!is_accumulating()) accumulation_.reset();
+  forget_zeroed();
   const at::NoGradGuard no_grad;
-  vote_on_overlap(false);
+  if (overlap() == Overlap::ByVote) vote_on_overlap(false);
   begin_reduction();
+  start_the_rest();
   end_reduction();
 }
 
 void Reducer::agree_on_overlap() {
-  if (may_overlap_ || !must_keep_order() || deferrals_.use_count() > 1) return;
+  if (may_overlap_ || overlap() != Overlap::ByVote || deferrals_.use_count() > 1) return;
   vote_on_overlap(std::ranges::all_of(parameters_, [](const NamedTensor& parameter) {
     return !parameter.tensor.requires_grad() || torch_internals::is_in_running_backward(parameter.tensor);
   }));
   torch_internals::at_end_of_backward([this] { end_vote(); });
 }
 
-bool Reducer::must_keep_order() const {
-  return channel_.backend(world_.device()) == "nccl" && (options_.shares_backward || live_reducers > 1);
+Reducer::Overlap Reducer::overlap() const {
+  if (channel_.backend(world_.device()) != "nccl") return Overlap::Always;
+  const std::scoped_lock lock(live_reducers().mutex);
+  if (live_reducers().in_order.size() > 1) return Overlap::Never;
+  return options_.shares_backward ? Overlap::ByVote : Overlap::Always;
 }
 
 void Reducer::vote_on_overlap(bool yes) {
-  if (!must_keep_order()) return;
   may_overlap_ = channel_.all_reduce_async(at::scalar_tensor(yes ? 1 : 0, at::kInt), ReduceOp::Min);
 }
 
@@ -108,10 +130,10 @@ void Reducer::end_vote() {
 
 void Reducer::begin_pass() {
   if (pass_ != Pass::None) return;
-  if (!is_accumulating()) accumulation_.reset();
+  forget_zeroed();
   const int number = accumulation_ ? accumulation_->passes() + 1 : 1;
   const bool deferred = deferrals_.use_count() > 1 || number < options_.passes_per_reduction;
-  if (!deferred) collectives::Rank0Scope::refuse("backward() through a distributed model");
+  if (!deferred) collectives::Rank0Scope::refuse_on_any_thread("backward() through a distributed model");
 
   if (deferred || accumulation_) {
     const double global_weight = world_.global_batch_weight();
@@ -123,7 +145,8 @@ void Reducer::begin_pass() {
     begin_reduction();
   }
   pass_ = deferred ? Pass::Deferred : Pass::Reducing;
-  torch_internals::at_end_of_backward([this] { end_pass(); });
+  backward_ = torch_internals::running_backward();
+  torch_internals::at_end_of_backward([backward = backward_.load()] { end_passes(backward); });
 }
 
 void Reducer::on_gradient(std::size_t parameter) {
@@ -135,17 +158,30 @@ void Reducer::on_gradient(std::size_t parameter) {
   }
   if (pass_ == Pass::Reducing) {
     fill(parameter);
-    start_full_buckets();
+    if (may_start_bucket()) start_full_buckets();
   } else {
     seen_[parameter] = true;
-    accumulation_.value().witness(parameters_[parameter].tensor);
+    accumulation_.value().witness(parameter);
   }
 }
 
-void Reducer::end_pass() {
-  if (pass_ == Pass::Reducing) end_reduction();
-  seen_.assign(seen_.size(), false);
-  pass_ = Pass::None;
+// Ranks may reach the models in different orders, so none waits for one before it has started all.
+void Reducer::end_passes(int backward) {
+  std::vector<Reducer*> ending;
+  {
+    const std::scoped_lock lock(live_reducers().mutex);
+    std::ranges::copy_if(live_reducers().in_order, std::back_inserter(ending),
+                         [&](const Reducer* any) { return any->backward_ == backward; });
+  }
+  for (Reducer* reducer : ending) {
+    if (reducer->pass_ == Pass::Reducing) reducer->start_the_rest();
+  }
+  for (Reducer* reducer : ending) {
+    if (reducer->pass_ == Pass::Reducing) reducer->end_reduction();
+    reducer->seen_.assign(reducer->seen_.size(), false);
+    reducer->pass_ = Pass::None;
+    reducer->backward_ = -1;
+  }
 }
 
 void Reducer::begin_reduction() {
@@ -162,19 +198,24 @@ void Reducer::fill(std::size_t parameter) {
   if (weight_ != 1 && gradient.defined()) gradient.mul_(weight_);
 }
 
-void Reducer::start_full_buckets() {
-  while (started_ < buckets_.size() && buckets_[started_].is_full()) {
-    if (may_overlap_ && may_overlap_->wait().item<int>() == 0) return;
-    buckets_[started_++].start();
-  }
+bool Reducer::may_start_bucket() const {
+  if (started_ == buckets_.size() || !buckets_[started_].is_full()) return false;
+  return may_overlap_ ? may_overlap_->wait().item<int>() == 1 : overlap() == Overlap::Always;
 }
 
-void Reducer::end_reduction() {
+void Reducer::start_full_buckets() {
+  while (started_ < buckets_.size() && buckets_[started_].is_full()) buckets_[started_++].start();
+}
+
+void Reducer::start_the_rest() {
   for (std::size_t i = 0; i < parameters_.size(); ++i) {
     if (!seen_[i]) fill(i);
   }
   end_vote();
   start_full_buckets();
+}
+
+void Reducer::end_reduction() {
   for (Bucket& bucket : buckets_) bucket.finish();
   started_ = 0;
   seen_.assign(seen_.size(), false);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -46,35 +47,39 @@ class Reducer {
   std::shared_ptr<void> defer();
 
   /// Whether passes have added up that are still to be reduced.
-  bool is_accumulating() const { return accumulation_ && !accumulation_->was_dropped(); }
+  bool is_accumulating();
 
   /// Reduces what the parameters' `.grad` hold now. Collective.
   void reduce();
 
   /// To be called in a backward pass before it uses another channel.
-  ///
-  /// NCCL can hang unless all ranks queue the operations of all channels in one order, and a rank that leaves
-  /// out a parameter starts its bucket late. So the hosts vote, once a pass, and if any rank will leave one
-  /// out, all hold their buckets back until backward has ended.
   void agree_on_overlap();
 
  private:
   enum class Pass { None, Deferred, Reducing };
+  // Whether buckets start while backward runs. NCCL can hang unless all ranks queue the operations of all
+  // channels in one order, and a rank that leaves out a parameter starts its bucket late. So beside sync-BN
+  // the hosts vote, once a pass, on whether none will. Beside another model, a wait for that vote could
+  // itself be out of order.
+  enum class Overlap { Always, ByVote, Never };
   struct Place {
     std::size_t bucket;
     std::size_t slot;
   };
 
   void watch_arriving_gradients();
-  bool must_keep_order() const;
+  void forget_zeroed();
+  Overlap overlap() const;
   void vote_on_overlap(bool yes);
   void end_vote();
   void begin_pass();
   void on_gradient(std::size_t parameter);
-  void end_pass();
+  static void end_passes(int backward);
   void begin_reduction();
   void fill(std::size_t parameter);
+  bool may_start_bucket() const;
   void start_full_buckets();
+  void start_the_rest();
   void end_reduction();
 
   std::vector<NamedTensor> parameters_;
@@ -88,7 +93,8 @@ class Reducer {
   std::optional<Accumulation> accumulation_;
 
   Pass pass_ = Pass::None;
-  std::vector<bool> seen_;  // by parameter, in this pass
+  std::atomic<int> backward_ = -1;  // the number of the backward() that the pass belongs to
+  std::vector<bool> seen_;          // by parameter, in this pass
   double weight_ = 1;
   std::size_t started_ = 0;
   std::optional<Work> may_overlap_;

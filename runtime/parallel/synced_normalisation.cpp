@@ -7,6 +7,7 @@
 #include <ATen/ATen.h>
 #include <torch/csrc/autograd/custom_function.h>
 
+#include "collectives/rank0_scope.h"
 #include "runtime/parallel/batch_norm_kernels.h"
 
 namespace muster::parallel {
@@ -64,6 +65,7 @@ struct SyncedNormalisation : torch::autograd::Function<SyncedNormalisation> {
   // divided by it.
   static variable_list backward(AutogradContext* context, const variable_list& output_gradients) {
     if (at::GradMode::is_enabled()) throw Error("sync-BN has no second derivative: do not use create_graph");
+    collectives::Rank0Scope::refuse_on_any_thread("backward() through sync-BN");
     const variable_list saved = context->get_saved_variables();
     const Tensor& input = saved[0];
     const Tensor& weight = saved[1];

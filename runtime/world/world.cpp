@@ -55,7 +55,7 @@ World::World(const WorldOptions& options, const cluster::RankEnvironment& enviro
 const World::Weights& World::weights() const {
   if (weights_) return *weights_;
   throw Error(
-      "this rank's share of the batch is not known: train on a DataLoader's batch inside the loop over it, "
+      "this rank's share of the batch is not known: train on a batch inside the loop that gave it, "
       "or call world.set_batch_weight(batch.weight) first");
 }
 

@@ -73,7 +73,8 @@ TEST(Communicator, ReducesEveryTypeWithEveryOperation) {
       EXPECT_TRUE(close(reduced(ReduceOp::Min), all.amin(0))) << type;
       EXPECT_TRUE(close(reduced(ReduceOp::Max), all.amax(0))) << type;
       if (at::isFloatingType(type)) {
-        EXPECT_TRUE(close(reduced(ReduceOp::Mean), all.sum(0) / all.size(0))) << type;
+        const double rounding = all.element_size() == 2 ? 1e-2 : 1e-6;
+        EXPECT_TRUE(close(reduced(ReduceOp::Mean), all.sum(0) / all.size(0), rounding)) << type;
       }
     }
   }

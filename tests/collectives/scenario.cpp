@@ -1,5 +1,6 @@
 // One rank of a scenario of test_failures.py: collective_scenario NAME BACKEND TIMEOUT_SECONDS [DEVICE]
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <iostream>
@@ -59,6 +60,11 @@ void play(const std::string& name, const muster::Communicator& channel, c10::Dev
   if (name == "freeze-first" && channel.rank() == 0) std::raise(SIGSTOP);
   if (name == "busy") return reduce_until_killed(channel, device);
   if (name.starts_with("disagree-")) disagree(name.substr(name.find('-') + 1), channel, device);
+  if (name == "die-waiting") {
+    if (channel.rank() == 0) std::cin.get();
+    if (last) ::alarm(3);
+    channel.barrier();
+  }
   if (name == "group") {
     const muster::Communicator others = channel.split(channel.rank() == 0 ? 0 : 1);
     if (channel.rank() == 0) std::cin.get();
@@ -67,6 +73,7 @@ void play(const std::string& name, const muster::Communicator& channel, c10::Dev
   }
   if (name == "unwind") {
     const muster::Communicator second = channel.duplicate();
+    second.all_reduce(at::ones(4));
     if (last) {
       const muster::Work never_answered = second.all_reduce_async(at::ones(4));
       std::cout << "waiting\n" << std::flush;

@@ -112,6 +112,13 @@ def test_the_others_name_a_rank_that_is_gone(start):
             assert re.search(f"all_reduce( over NCCL)? failed: rank {len(survivors)} died or left", err), err
 
 
+def test_a_rank_that_dies_while_it_waits_is_named_and_not_the_one_it_waited_for(start):
+    late, waiting, victim = start("die-waiting", "gloo")
+    assert finish(victim)[0] == -signal.SIGALRM
+    for survivor in (late, waiting):
+        assert "barrier failed: rank 2 died or froze while waiting" in finish(survivor)[2]
+
+
 def test_a_group_names_a_rank_by_its_number_in_the_world(start):
     for _, second, _ in [start("group", backend) for backend in BACKENDS]:
         assert "peer: barrier failed: rank 2 died or left" in finish(second)[2]
@@ -173,7 +180,7 @@ def test_ranks_that_disagree_all_say_how(start, backend, how, odd_call):
         assert f"own: the ranks disagree: rank 0 called {usual} but rank 2 called {odd_call}\n" in err
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", [*BACKENDS, "nccl_stand_in"])
 def test_a_rank_that_throws_exits_though_its_collective_is_unanswered(start, backend):
     first, last = start("unwind", backend, size=2)
     await_waiting([last])

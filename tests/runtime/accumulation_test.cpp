@@ -67,6 +67,22 @@ TEST(Accumulation, ReducesAParameterThatOnlyAnEarlierPassUsed) {
   EXPECT_FALSE(model.module().c.grad().defined());
 }
 
+TEST(Accumulation, GoesOnForTheParametersThatWereNotZeroed) {
+  for (const auto& [zeroed, kept] : {std::pair("a", "c"), std::pair("c", "a")}) {
+    DistributedDataParallel model(Picker(), world());
+    const auto parameters = model.module().named_parameters();
+    world().set_batch_weight(3);
+    {
+      const NoSync guard = model.no_sync();
+      (model("ac") * 1 / 2).backward();
+    }
+    parameters[zeroed].mutable_grad().reset();
+    world().set_batch_weight(1);
+    (model("ac") * 5 / 2).backward();
+    EXPECT_TRUE(all_are(parameters[kept].grad(), (3 * 1 + 5) / 4.0));
+  }
+}
+
 TEST(Accumulation, LeavesWhatAutogradGradReturnsAlone) {
   DistributedDataParallel model(Picker(), world());
   const NoSync guard = model.no_sync();
@@ -118,6 +134,19 @@ TEST(Join, RanksWithFiveThreeAndNoBatchesEndWithTheWeightsOfOneProcess) {
       plain_optimizer.step();
     }
     EXPECT_TRUE(same_state(model.module(), *plain, 1e-10));
+  }
+}
+
+TEST(Join, LeavesNoWrongShareBehind) {
+  const auto own = batches_of(world().rank(), {2, 0});
+  DataLoader outer({at::ones(4), at::Tensor()}, world(), {.global_batch = 4});
+  for (const Batch& batch : outer) {
+    join(own, world()).begin();
+    EXPECT_EQ(world().batch_share(), batch.weight / 4);
+  }
+  join(own, world()).begin();
+  if (world().size() > 1) {
+    EXPECT_THAT([] { world().batch_share(); }, throws<Error>("set_batch_weight"));
   }
 }
 

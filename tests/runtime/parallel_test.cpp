@@ -1,3 +1,6 @@
+#include <future>
+
+#include "collectives/rank0_scope.h"
 #include "runtime/parallel/reducer.h"
 #include "tests/collectives/nccl_stand_in.h"
 #include "tests/runtime/one_process.h"
@@ -162,6 +165,42 @@ TEST(DistributedDataParallel, TrainsAGanAsOneProcessDoes) {
   train(*plain_generator, *plain_critic, steps.flatten(2, 3));
   EXPECT_TRUE(same_state(generator.module(), *plain_generator, 1e-9));
   EXPECT_TRUE(same_state(critic.module(), *plain_critic, 1e-9));
+}
+
+TEST(DistributedDataParallel, RanksMayReachTwoModelsInDifferentOrders) {
+  DistributedDataParallel first(Picker(), world());
+  DistributedDataParallel second(Picker(), world());
+  at::Tensor loss = first("a");
+  loss = loss + second("a");
+  if (world().rank() == 0) loss = loss + first("c");
+  loss.backward();
+  EXPECT_TRUE(all_are(first.module().c.grad(), 1.0 / world().size()));
+  EXPECT_TRUE(all_are(second.module().a.grad(), 1));
+}
+
+// A GPU's backward pass runs on another thread, too.
+TEST(DistributedDataParallel, RefusesBackwardOnAnyThreadWhileRank0RunsAlone) {
+  DistributedDataParallel model(Picker(), world());
+  const at::Tensor loss = model("a");
+  const collectives::Rank0Scope alone;
+  EXPECT_THAT([&] { std::async(std::launch::async, [&] { loss.backward(); }).get(); },
+              throws<Error>("needs all ranks"));
+}
+
+TEST(Reducer, OverNcclStartsTheBucketsOfSeveralModelsInOneOrder) {
+  if (world().size() == 1 || !world().device().is_cpu())
+    return;  // the stand-in is for several ranks on the CPU
+  // Both are on one channel, so that different orders would mismatch their buckets.
+  const Communicator channel = nccl_stand_in(world().communicator(), std::chrono::seconds(60));
+  const at::Tensor a = at::ones(2).requires_grad_();
+  const at::Tensor b = at::ones(2).requires_grad_();
+  const parallel::Reducer of_a({{"a", a}}, world(), channel, {.bucket_bytes = 1});
+  const parallel::Reducer of_b({{"b", b}}, world(), channel, {.bucket_bytes = 1});
+  const bool first = world().rank() == 0;
+  const at::Tensor early = first ? (a * 2).sum() : (b * 3).sum();
+  (early + (first ? (b * 3).sum() : (a * 2).sum())).backward();
+  EXPECT_TRUE(all_are(a.grad(), 2));
+  EXPECT_TRUE(all_are(b.grad(), 3));
 }
 
 TEST(Reducer, OverNcclHoldsBucketsBackIfAnyRankWouldStartThemLate) {

@@ -21,6 +21,7 @@ enum class ReduceOp { Sum, Mean, Min, Max };
 /// A collective operation that runs in the background. Leave its tensors alone until wait() has returned.
 class [[nodiscard]] Work {
  public:
+  /// Not for use outside Muster.
   explicit Work(std::shared_ptr<collectives::Pending> pending);
 
   /// Returns the result, or throws what the operation threw. Over NCCL it is the current stream that waits,
@@ -37,9 +38,11 @@ class [[nodiscard]] Work {
 /// Every rank must make the same calls in the same order, with tensors of the same size, type and kind of
 /// device. They may be empty, and have any strides. Autograd does not see the operations. If a rank dies,
 /// leaves, or stays away for WorldOptions::timeout, the others throw PeerError, and so does every later call
-/// on the channel. Errors name ranks by their number in the world.
+/// on the channel. Over NCCL they print that error and exit with status 1 instead. Errors name ranks by their
+/// number in the world.
 class Communicator {
  public:
+  /// Not for use outside Muster.
   explicit Communicator(std::shared_ptr<collectives::Channel> channel);
 
   int rank() const;

@@ -46,7 +46,7 @@ class DistributedModule {
   void train(bool on = true) { module_->train(on); }
   void eval() { module_->eval(); }
 
-  /// While the result lives, backward() does not communicate, and gradients add up on each rank. The first
+  /// While the result lives, gradients are not reduced, but add up on each rank. The first
   /// backward() after that reduces them. As in PyTorch, k passes give k times the mean, so divide each loss
   /// by k; but micro-batches of different sizes are weighted by those. With `on` false this does nothing.
   NoSync no_sync(bool on = true);

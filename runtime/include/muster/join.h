@@ -15,11 +15,6 @@ class JoinedBatches {
   class Pass;
 
  public:
-  /// Gives the next batch of one loop over a rank's own data, if there is one.
-  using Cursor = std::function<std::optional<Batch>()>;
-
-  JoinedBatches(World& world, std::function<Cursor()> open);
-
   class Iterator {
    public:
     using value_type = Batch;
@@ -39,6 +34,13 @@ class JoinedBatches {
   static std::default_sentinel_t end() { return {}; }
 
  private:
+  template <typename Range>
+  friend JoinedBatches join(Range& batches, World& world);
+
+  // Gives the next batch of one loop over a rank's own data, if there is one.
+  using Cursor = std::function<std::optional<Batch>()>;
+  JoinedBatches(World& world, std::function<Cursor()> open);
+
   World& world_;
   std::function<Cursor()> open_;
 };

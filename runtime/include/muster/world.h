@@ -15,6 +15,9 @@ namespace muster {
 namespace cluster {
 struct RankEnvironment;
 }
+namespace data {
+class LoopWeights;
+}
 
 struct WorldOptions {
   /// Seeds the data order, and LibTorch's generator: with this value on rank 0, and with one derived from it
@@ -61,9 +64,9 @@ class World {
   const Communicator& communicator() const { return communicator_; }
 
   /// This rank's part of the current global batch: the parts of all ranks add up to 1. Gradients and losses
-  /// are weighted by it. Inside a loop over a DataLoader it is that of the latest batch; without a loader,
-  /// the parts are equal. After a loop that gave uneven shards to train on it throws Error, since it cannot
-  /// know which is meant.
+  /// are weighted by it. Inside a loop over a DataLoader or join() it is that of the latest batch; without a
+  /// loader, the parts are equal. After a loop that gave uneven shards to train on it throws Error, since it
+  /// cannot know which is meant.
   double batch_share() const;
   /// What the current batch weighs over all ranks: as a rule, its samples.
   double global_batch_weight() const;
@@ -72,7 +75,7 @@ class World {
   void set_batch_weight(double weight);
 
  private:
-  friend class DataLoader;
+  friend class data::LoopWeights;
   friend class DistributedModule;
   struct Weights {
     double own;

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+
+#include <c10/core/GradMode.h>
+#include <muster/world.h>
+
+namespace muster::data {
+
+/// Tells the world, for as long as a loop over batches lasts, what the current one weighs. Then it puts back
+/// the weights of a loop around this one, such as training around an evaluation.
+class LoopWeights {
+ public:
+  explicit LoopWeights(World& world) : world_(world), outer_(world.weights_) { ++world_.open_loops_; }
+  LoopWeights(const LoopWeights&) = delete;
+  LoopWeights& operator=(const LoopWeights&) = delete;
+
+  ~LoopWeights() {
+    --world_.open_loops_;
+    world_.weights_ = may_mislead_ && world_.open_loops_ == 0 ? std::nullopt : outer_;
+  }
+
+  /// For a shard of a batch of `samples`, which is cut as evenly as it can be.
+  void set(double own, std::int64_t samples) {
+    world_.weights_ = {own, static_cast<double>(samples)};
+    if (samples % world_.size() != 0) note_uneven();
+  }
+
+  /// For a weight that only this rank knows. Collective.
+  void exchange(double own) {
+    world_.set_batch_weight(own);
+    note_uneven();
+  }
+
+ private:
+  void note_uneven() { may_mislead_ = may_mislead_ || (world_.size() > 1 && c10::GradMode::is_enabled()); }
+
+  World& world_;
+  std::optional<World::Weights> outer_;
+  bool may_mislead_ = false;  // whether a batch that outlives the loop would be weighted wrongly
+};
+
+}  // namespace muster::data
