@@ -14,6 +14,7 @@
 #include "runtime/torch_internals.h"
 #include "runtime/world/device.h"
 #include "runtime/world/first_line.h"
+#include "runtime/world/threads.h"
 
 namespace muster {
 namespace {
@@ -49,6 +50,7 @@ World::World(const WorldOptions& options, const cluster::RankEnvironment& enviro
   communicator_ = Communicator(channel);
   channel->use_nccl(startup::route_over_nccl(options.backend, device_, communicator_, log_));
   at::manual_seed(rank() == 0 ? seed_ : Random{seed_, static_cast<std::uint64_t>(rank())}());
+  startup::share_the_cores(communicator_, environment);
   startup::log_first_line(*this, channel->group());
 }
 

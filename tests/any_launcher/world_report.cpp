@@ -7,13 +7,10 @@
 #include <torch/torch.h>
 
 #include "os/host.h"
-#include "runtime/world/threads.h"
 
 int main(int argc, char** argv) try {
   muster::World world({.backend = argc > 1 ? argv[1] : "auto",
                        .timeout = std::chrono::seconds(argc > 2 ? std::stoi(argv[2]) : 60)});
-  muster::startup::share_the_cores(
-      world.communicator(), muster::cluster::read_rank_environment(muster::cluster::process_variables()));
   const at::Tensor sum = at::scalar_tensor(world.rank() + 1, at::kLong);
   world.communicator().all_reduce(sum);
   std::cout << c10::str("rank=", world.rank(), " size=", world.size(), " host=", muster::os::host_name(),
