@@ -52,7 +52,12 @@ class GlooBackend final : public Backend {
 
   void run(const Call& call, const at::Tensor& input, const at::Tensor& output) override {
     if (call.elements == 0 && call.kind != Call::Kind::Barrier) return;
-    blaming_peers(call.name(), [&] { issue(*group_, call, input, output)->wait(); });
+    try {
+      blaming_peers(call.name(), [&] { issue(*group_, call, input, output)->wait(); });
+    } catch (const PeerError&) {
+      group_.reset();  // the ranks that wait for this one learn of the failure when its connections end
+      throw;
+    }
   }
 
  private:

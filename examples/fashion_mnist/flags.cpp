@@ -1,47 +1,11 @@
 #include "flags.h"
 
-#include <charconv>
-#include <cmath>
-#include <cstdlib>
-#include <iostream>
+#include "../flag_values.h"
 
-#define CXXOPTS_NO_REGEX
-#include <cxxopts.hpp>
-#include <muster/error.h>
-
-namespace {
-
-// cxxopts would take "0.1x" for a number, and would not say which flag is wrong.
-template <typename T = std::int64_t>
-std::optional<T> number(const cxxopts::ParseResult& given, const std::string& flag, int lowest) {
-  if (given.count(flag) == 0 && !given[flag].has_default()) return std::nullopt;
-  const auto text = given[flag].as<std::string>();
-  T value{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size() || !std::isfinite(value) ||
-      value < T(lowest)) {
-    throw muster::InputError("--" + flag + " takes a " + (std::is_integral_v<T> ? "whole " : "") +
-                             "number from " + std::to_string(lowest) + " up, not '" + text + "'");
-  }
-  return value;
-}
-
-std::string folder(const cxxopts::ParseResult& given, const std::string& flag) {
-  const auto& path = given[flag].as<std::string>();
-  if (path.empty() || path.starts_with("--")) {
-    throw muster::InputError("--" + flag + " takes a folder, not '" + path + "'");
-  }
-  return path;
-}
-
-}  // namespace
-
-Flags parse_flags(int argc, char** argv) try {
+Flags parse_flags(int argc, char** argv) {
+  using namespace flag_values;
   cxxopts::Options options("fashion_mnist", "Trains a small CNN on Fashion-MNIST. Run it again to resume.");
-  const auto text = [](const char* preset = nullptr) {
-    return preset ? cxxopts::value<std::string>()->default_value(preset) : cxxopts::value<std::string>();
-  };
-  options.set_width(110).allow_unrecognised_options().add_options(
+  options.add_options(
       "",
       {
           {"data", "the four IDX files", text("/usr/share/datasets/fashion-mnist"), "DIR"},
@@ -55,18 +19,10 @@ Flags parse_flags(int argc, char** argv) try {
           {"backend", "auto, nccl, gloo, mpi or shm", text("auto"), "NAME"},
           {"device", "auto, cpu, cuda or cuda:N", text("auto"), "NAME"},
           {"crash-at", "the last rank kills itself at this step, on the first attempt only", text(), "STEP"},
-          {"h,help", "show this help"},
       });
-  const cxxopts::ParseResult given = options.parse(argc, argv);
-  if (given.count("help") > 0) {
-    std::cout << options.help();
-    std::exit(0);
-  }
-  if (!given.unmatched().empty()) {
-    throw muster::InputError("unknown argument '" + given.unmatched().front() + "'; see --help");
-  }
-  return {.data = folder(given, "data"),
-          .output = folder(given, "output"),
+  const cxxopts::ParseResult given = parse(options, argc, argv);
+  return {.data = path(given, "data", "folder"),
+          .output = path(given, "output", "folder"),
           .epochs = *number(given, "epochs", 1),
           .max_steps = number(given, "max-steps", 1),
           .global_batch = *number(given, "global-batch", 1),
@@ -76,6 +32,4 @@ Flags parse_flags(int argc, char** argv) try {
           .backend = given["backend"].as<std::string>(),
           .device = given["device"].as<std::string>(),
           .crash_at = number(given, "crash-at", 1)};
-} catch (const cxxopts::exceptions::exception& error) {
-  throw muster::InputError(std::string(error.what()) + "; see --help");
 }

@@ -64,7 +64,10 @@ struct DistributedModule::Links {
     }
   }
 
-  void share_buffers() const { broadcast_together(drifting, world.weights().first_rank, channel); }
+  // After a loop over uneven batches, the weights are not known.
+  void share_buffers() const {
+    broadcast_together(drifting, world.weights_ ? world.weights_->first_rank : 0, channel);
+  }
 
   const World& world;
   Communicator channel;

@@ -80,12 +80,10 @@ void broadcast_parameters(const torch::nn::Module& module, const World& world, i
 }
 
 void broadcast_optimizer_state(torch::optim::Optimizer& optimizer, const World& world, int root) {
+  torch::serialize::OutputArchive own;
+  optimizer.save(own);  // on all ranks, since a sharded optimizer gathers its state
   std::ostringstream saved;
-  if (world.rank() == root) {
-    torch::serialize::OutputArchive archive;
-    optimizer.save(archive);
-    archive.save_to(saved);
-  }
+  if (world.rank() == root) own.save_to(saved);
   std::string bytes = std::move(saved).str();
   world.communicator().broadcast(bytes, root);
   if (world.rank() == root) return;

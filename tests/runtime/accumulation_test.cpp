@@ -137,6 +137,17 @@ TEST(Join, RanksWithFiveThreeAndNoBatchesEndWithTheWeightsOfOneProcess) {
   }
 }
 
+TEST(Join, FeedsATrainerWhoseLastStepIsCutShort) {
+  DistributedDataParallel model(Picker(), world());
+  const at::Tensor before = model.module().a.detach().clone();
+  torch::optim::SGD optimizer(model.parameters(), 1);
+  auto trainer =
+      make_trainer(world(), model, optimizer, [&](const Batch&) { return model("a"); }, {.accumulation = 2});
+  const auto own = batches_of(world().rank(), {5, 3, 0});
+  EXPECT_EQ(trainer.run(join(own, world()), {.epochs = 1}).step, 3);
+  EXPECT_TRUE(close(model.module().a, before - 3, 1e-6));
+}
+
 TEST(Join, LeavesNoWrongShareBehind) {
   const auto own = batches_of(world().rank(), {2, 0});
   DataLoader outer({at::ones(4), at::Tensor()}, world(), {.global_batch = 4});

@@ -38,6 +38,20 @@ TEST(DistributedOptimizer, MatchesOneProcessFromTheWeightsAndStateOfTheRoot) {
   }
 }
 
+TEST(DistributedOptimizer, TakesAShardedOptimizerThatHasState) {
+  const at::Tensor weight = on_device(at::zeros(1000)).requires_grad_();
+  FusedSGD inner({weight}, torch::optim::SGDOptions(1).momentum(0.5), {.shard_over = world().communicator()});
+  DistributedOptimizer optimizer(inner, world());
+  for (int step = 0; step < 2; ++step) {
+    inner.param_groups()[0].options().set_lr(1 + world().rank());
+    broadcast_optimizer_state(inner, world());
+    optimizer.zero_grad();
+    weight.sum().backward();
+    optimizer.step();
+  }
+  EXPECT_TRUE(all_are(weight, -2.5));
+}
+
 TEST(DistributedOptimizer, ReducesGradientsThatBackwardDidNotGiveOnce) {
   const at::Tensor weight = on_device(at::zeros(3)).requires_grad_();
   torch::optim::SGD inner({weight}, 1);

@@ -114,8 +114,8 @@ TEST(Trainer, LeavesAFrozenLayerFrozenAfterAnEvaluation) {
   torch::nn::BatchNorm1d live(2);
   DistributedDataParallel model(torch::nn::Sequential(frozen, live), world());
   torch::optim::SGD optimizer(model.parameters(), 0.1);
-  auto trainer =
-      make_trainer(world(), model, optimizer, [&](int) { return model(at::randn({4, 2})).mean(); });
+  auto trainer = make_trainer(world(), model, optimizer,
+                              [&](int) { return model(on_device(at::randn({4, 2}))).mean(); });
   frozen->eval();
   trainer.on(Event::IterationStarted, [&] { model.eval(); });
   trainer.run(std::vector{1, 2, 3});
