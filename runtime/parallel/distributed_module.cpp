@@ -25,6 +25,14 @@ std::vector<std::shared_ptr<torch::nn::Module>> synced_layers(const torch::nn::M
   return layers;
 }
 
+parallel::TensorSet buffers_of(const std::vector<std::shared_ptr<torch::nn::Module>>& layers) {
+  parallel::TensorSet buffers;
+  for (const auto& layer : layers) {
+    for (const at::Tensor& buffer : layer->buffers()) buffers.insert(buffer.unsafeGetTensorImpl());
+  }
+  return buffers;
+}
+
 }  // namespace
 
 // All that ties the model to those of the other ranks.
@@ -51,16 +59,13 @@ struct DistributedModule::Links {
                  options.broadcast_buffers ? "" : ", local buffers");
     check_same_on_all_ranks(tensors, settings, channel);
     reducer = std::make_shared<parallel::Reducer>(trained, world, channel, reduction);
+    if (world.size() == 1) return;
 
-    if (world.size() > 1) {
-      for (const auto& [name, tensor] : tensors) channel.broadcast(tensor);
-      if (syncs) batch_norm_channel = channel.split(group == 0 ? 0 : world.rank() / group);
-      parallel::TensorSet in_step;
-      for (const auto& layer : layers) {
-        if (group != 0 && group < world.size()) break;
-        for (const at::Tensor& buffer : layer->buffers()) in_step.insert(buffer.unsafeGetTensorImpl());
-      }
-      if (options.broadcast_buffers) drifting = distinct(module.named_buffers(), in_step);
+    for (const auto& [name, tensor] : tensors) channel.broadcast(tensor);
+    if (syncs) batch_norm_channel = channel.split(group == 0 ? 0 : world.rank() / group);
+    if (options.broadcast_buffers) {
+      const bool one_group = group == 0 || group >= world.size();
+      drifting = distinct(module.named_buffers(), one_group ? buffers_of(layers) : parallel::TensorSet());
     }
   }
 

@@ -46,15 +46,7 @@ Reducer::Reducer(std::vector<NamedTensor> parameters, const World& world, Commun
       throw InputError("'" + name + "' already belongs to a DistributedDataParallel or DistributedOptimizer");
     }
   }
-  for (const std::vector<std::size_t>& numbers : plan_buckets(parameters_, options_.bucket_bytes)) {
-    if (channel_.size() == 1) break;
-    std::vector<NamedTensor> members;
-    for (const std::size_t number : numbers) {
-      places_[number] = {.bucket = buckets_.size(), .slot = members.size()};
-      members.push_back(parameters_[number]);
-    }
-    buckets_.emplace_back(std::move(members), channel_, options_.compression);
-  }
+  if (channel_.size() > 1) make_buckets();
   for (std::size_t i = 0; i < parameters_.size(); ++i) {
     torch_internals::set_gradient_hook(parameters_[i].tensor, [this, i] { on_gradient(i); });
   }
@@ -67,6 +59,17 @@ Reducer::~Reducer() {
   const std::scoped_lock lock(live_reducers().mutex);
   std::erase(live_reducers().in_order, this);
   for (const auto& [name, tensor] : parameters_) torch_internals::set_gradient_hook(tensor, nullptr);
+}
+
+void Reducer::make_buckets() {
+  for (const std::vector<std::size_t>& numbers : plan_buckets(parameters_, options_.bucket_bytes)) {
+    std::vector<NamedTensor> members;
+    for (const std::size_t number : numbers) {
+      places_[number] = {.bucket = buckets_.size(), .slot = members.size()};
+      members.push_back(parameters_[number]);
+    }
+    buckets_.emplace_back(std::move(members), channel_, options_.compression);
+  }
 }
 
 std::shared_ptr<void> Reducer::defer() {

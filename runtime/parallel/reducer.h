@@ -67,6 +67,7 @@ class Reducer {
     std::size_t slot;
   };
 
+  void make_buckets();
   void watch_arriving_gradients();
   void forget_zeroed();
   Overlap overlap() const;
