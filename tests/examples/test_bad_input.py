@@ -85,7 +85,7 @@ def test_files_read_the_same_unpacked_renamed_or_misnamed(tmp_path, data):
         (["--seed", "99999999999999999999"], "--seed takes"),
         (["--lr", "0,05"], "--lr takes a number from 0 up, not '0,05'"),
         (["--lr", "nan"], "--lr takes"),
-        (["--backend", "mpx"], "no back end 'mpx'; choose auto, gloo or shm"),
+        (["--backend", "mpx"], "no back end 'mpx'; choose auto, nccl, gloo, mpi or shm"),
         (["--output", ""], "--output takes"),
         (["--output", EXAMPLE], "exists and is not a folder"),
         (["--output", EXAMPLE / "x"], "Not a directory"),
