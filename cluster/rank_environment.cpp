@@ -55,7 +55,8 @@ bool has_agent_store(const Variables& variables) {
 }
 
 bool has_rank_variables(const Variables& variables) {
-  return variables.contains("RANK") || variables.contains("WORLD_SIZE") || variables.contains("LOCAL_RANK");
+  return variables.contains("RANK") || variables.contains("WORLD_SIZE") || variables.contains("LOCAL_RANK") ||
+         variables.contains("LOCAL_WORLD_SIZE");
 }
 
 // N copies that each believe they are alone would train N models into one folder.
@@ -97,10 +98,11 @@ RankEnvironment read_rank_variables(const Variables& variables, Launcher launche
     rank.terminal_columns = family.count_or_zero("MUSTER_TERMINAL_COLUMNS");
     rank.launcher_serves_pmix = value_of(variables, "PMIX_RANK") == std::to_string(rank.rank);
   }
+  const auto counts = [&](const char* name) { return rank.world_size > 1 || variables.contains(name); };
+  if (counts("LOCAL_WORLD_SIZE")) rank.local_size = family.number("LOCAL_WORLD_SIZE", 1, rank.world_size);
+  if (counts("LOCAL_RANK")) rank.local_rank = family.number("LOCAL_RANK", 0, rank.local_size - 1);
   if (rank.world_size == 1) return rank;
 
-  rank.local_size = family.number("LOCAL_WORLD_SIZE", 1, rank.world_size);
-  rank.local_rank = family.number("LOCAL_RANK", 0, rank.local_size - 1);
   rank.master_address = family.required("MASTER_ADDR");
   rank.master_port = family.master_port();
   return rank;
@@ -167,6 +169,29 @@ RankEnvironment with_users_variables(RankEnvironment task, const Variables& vari
   return task;
 }
 
+RankEnvironment read_innermost(const Variables& variables) {
+  const Launcher launcher = innermost_launcher(variables);
+  if (launcher == Launcher::Mpirun) return with_users_variables(read_mpirun(variables), variables);
+  if (launcher == Launcher::Srun) return with_users_variables(read_srun(variables), variables);
+  if (launcher == Launcher::None && !has_rank_variables(variables)) return {};
+  return read_rank_variables(variables, launcher);
+}
+
+/// Throws if a process that `launcher` calls a world of one shows signs of being one of several.
+void check_alone(const Variables& variables, Launcher launcher) {
+  refuse_unknown_launcher(variables, "PMI_SIZE", 1);
+  if (launcher == Launcher::None) refuse_unknown_launcher(variables, "PMIX_RANK", 0);
+  const auto refuse_unless = [&](const std::string& name, std::string_view expected) {
+    const std::string value = value_of(variables, name);
+    if (value.empty() || value == expected) return;
+    throw InputError(name + " is " + value +
+                     ", but the other variables describe a world of one; pass on all " +
+                     "of one launcher's variables, or unset " + name);
+  };
+  if (launcher == Launcher::None) refuse_unless("SLURM_PROCID", "0");
+  if (launcher == Launcher::Torchrun) refuse_unless("OMPI_COMM_WORLD_SIZE", "1");
+}
+
 }  // namespace
 
 Variables process_variables() {
@@ -196,18 +221,9 @@ void write_rank_environment(const RankEnvironment& rank, Variables& variables) {
 }
 
 RankEnvironment read_rank_environment(const Variables& variables) {
-  const Launcher launcher = innermost_launcher(variables);
-  switch (launcher) {
-    case Launcher::Mpirun: return with_users_variables(read_mpirun(variables), variables);
-    case Launcher::Srun: return with_users_variables(read_srun(variables), variables);
-    case Launcher::None:
-      if (has_rank_variables(variables)) break;
-      refuse_unknown_launcher(variables, "PMI_SIZE", 1);
-      refuse_unknown_launcher(variables, "PMIX_RANK", 0);
-      return {};
-    default: break;
-  }
-  return read_rank_variables(variables, launcher);
+  const RankEnvironment rank = read_innermost(variables);
+  if (rank.world_size == 1) check_alone(variables, rank.launcher);
+  return rank;
 }
 
 }  // namespace muster::cluster

@@ -8,7 +8,7 @@ target_link_libraries(muster_log PRIVATE muster::formats spdlog::spdlog)
 muster_library(runtime
   torch_internals.cpp
   checkpoint/checkpoint_store.cpp checkpoint/optimizer_state.cpp checkpoint/safetensors.cpp
-  checkpoint/state_dict.cpp
+  checkpoint/random_state.cpp checkpoint/state_dict.cpp
   data/data_loader.cpp data/dataset.cpp data/idx.cpp data/join.cpp data/mnist.cpp data/prefetcher.cpp
   engine/engine.cpp engine/trainer.cpp
   handlers/checkpoint.cpp handlers/progress_bar.cpp

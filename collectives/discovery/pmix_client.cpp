@@ -104,10 +104,12 @@ std::optional<std::string> ask_from_outside(const Question& question, std::chron
 }
 
 std::optional<std::string> ask_from_inside(const Question& question, std::chrono::milliseconds timeout) {
-  auto answer = os::run_detached([question] {
+  auto answer = os::run_detached([question, timeout] {
     const Client client;
-    os::at_exit([client](int status) {
-      if (status == 0) client.leave();
+    os::at_exit([client, timeout](int status) {
+      if (status != 0) return;
+      os::exit_after(timeout, "PMIx_Finalize");
+      client.leave();
     });
     return question(client);
   });

@@ -16,6 +16,7 @@ namespace muster::collectives::discovery {
 namespace {
 
 constexpr std::chrono::seconds kPatienceOfOneTry(3);
+constexpr std::chrono::minutes kPatienceForAName(1);
 
 std::optional<std::uint16_t> store_port_at(const std::string& address, const Whereabouts& whereabouts,
                                            std::string& obstacle) {
@@ -42,12 +43,26 @@ std::optional<Endpoint> try_each(const std::vector<std::string>& addresses, cons
   return std::nullopt;
 }
 
+// A container's name resolves only once it is up. A misspelt name should not cost the whole timeout.
+std::vector<std::string> await_addresses(const std::vector<std::string>& hosts,
+                                         std::chrono::milliseconds timeout) {
+  const auto deadline =
+      std::chrono::steady_clock::now() + std::min<std::chrono::milliseconds>(timeout, kPatienceForAName);
+  for (;; std::this_thread::sleep_for(std::chrono::milliseconds(250))) {
+    try {
+      return addresses_of(hosts);
+    } catch (const Error&) {
+      if (std::chrono::steady_clock::now() >= deadline) throw;
+    }
+  }
+}
+
 }  // namespace
 
 Endpoint search(const Whereabouts& whereabouts, std::chrono::milliseconds timeout) {
   using std::chrono::milliseconds;
   const auto deadline = std::chrono::steady_clock::now() + timeout;
-  const std::vector<std::string> addresses = addresses_of(whereabouts.hosts);
+  const std::vector<std::string> addresses = await_addresses(whereabouts.hosts, timeout);
   for (milliseconds pause(1);; pause = std::min(2 * pause, milliseconds(50))) {
     std::string obstacle;
     if (const auto found = try_each(addresses, whereabouts, obstacle)) {

@@ -45,12 +45,15 @@ class MpiBackend final : public Backend {
         rank_(rendezvous.rank()),
         members_(rendezvous.members()),
         timeout_(rendezvous.timeout()),
-        communicator_(session_.library().make_communicator(session_.world(), members_, tag(), timeout_)) {}
+        communicator_(session_.library().make_communicator(session_.world(), members_, tag(), timeout_)) {
+    session_.library().use([&] { session_.open_channels()[channel_] = [this] { bid_farewell(); }; });
+  }
 
   ~MpiBackend() override {
     if (request_ != MPI_REQUEST_NULL) std::ignore = buffers_.release();
     try {
       session_.library().use([&] {
+        session_.open_channels().erase(channel_);
         bid_farewell();
         if (request_ == MPI_REQUEST_NULL) MPI_Comm_free(&communicator_);
       });

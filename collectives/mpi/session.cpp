@@ -86,6 +86,9 @@ void Session::copy_world() {
 
 // A rank enters the barrier once its farewells have been taken in. So after it none is on its way.
 bool Session::depart() try {
+  library_.use([&] {
+    for (const auto& [channel, bid_farewell] : open_channels_) bid_farewell();
+  });
   MPI_Request barrier = MPI_REQUEST_NULL;
   const bool all_came = library_.poll(timeout_, [&] {
     if (!farewells_->exchange()) return false;
@@ -101,6 +104,7 @@ bool Session::depart() try {
 void Session::finalize() {
   std::fflush(nullptr);  // the launcher may end this rank while it waits
   if (depart()) {
+    os::exit_after(timeout_, "MPI_Finalize");
     MPI_Finalize();
     return;
   }

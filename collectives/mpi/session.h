@@ -3,6 +3,9 @@
 #include <mpi.h>
 
 #include <chrono>
+#include <cstdint>
+#include <functional>
+#include <map>
 #include <optional>
 
 #include "collectives/mpi/farewells.h"
@@ -21,6 +24,9 @@ class Session {
 
   Library& library() { return library_; }
   Farewells& farewells() { return *farewells_; }
+  /// What says farewell for each channel that is still open, as after std::exit(). For use within
+  /// Library::use().
+  std::map<std::int64_t, std::function<void()>>& open_channels() { return open_channels_; }
   /// All ranks, apart from the program's own messages.
   MPI_Comm world() const { return world_; }
 
@@ -37,6 +43,7 @@ class Session {
   Library library_;
   MPI_Comm world_ = MPI_COMM_NULL;
   std::optional<Farewells> farewells_;
+  std::map<std::int64_t, std::function<void()>> open_channels_;
 };
 
 }  // namespace muster::collectives::mpi

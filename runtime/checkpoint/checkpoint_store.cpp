@@ -13,7 +13,9 @@
 
 #include "formats/checkpoint_folder.h"
 #include "runtime/checkpoint/entries.h"
+#include "runtime/checkpoint/random_state.h"
 #include "runtime/checkpoint/tensor_bytes.h"
+#include "runtime/world/device.h"
 
 namespace muster {
 namespace {
@@ -26,33 +28,6 @@ std::string file_of(const std::string& part) { return part + ".safetensors"; }
 // A per-rank part is one file, in which each rank's names start with this.
 std::string prefix_of(int rank) { return c10::str("rank", rank, "."); }
 
-std::string name_of(c10::Device device) { return c10::DeviceTypeName(device.type(), /*lower_case=*/true); }
-
-// The generators of the CPU and of the device. One that was not saved, since the run has moved from the CPU
-// to a GPU, stays as World seeded it.
-Stateful random_state(c10::Device device) {
-  std::map<std::string, at::Generator> generators;
-  for (const c10::Device place : {c10::Device(c10::kCPU), device}) {
-    generators.emplace(name_of(place), at::globalContext().defaultGenerator(place));
-  }
-  const auto save = [generators] {
-    StateDict state;
-    for (auto [name, generator] : generators) {
-      const std::scoped_lock lock(generator.mutex());
-      state[name] = generator.get_state();
-    }
-    return state;
-  };
-  const auto load = [generators](const StateDict& state) {
-    for (auto [name, generator] : generators) {
-      if (!state.contains(name)) continue;
-      const std::scoped_lock lock(generator.mutex());
-      generator.set_state(checkpoint::tensor_in(state, name, generator.get_state()));
-    }
-  };
-  return {.save = save, .load = load, .per_rank = true};
-}
-
 Parts with_random_state(Parts parts, const World& world) {
   for (const auto& [name, part] : parts) {
     if (!formats::is_plain_file_name(name) || name.find('.') != std::string::npos || name == "random") {
@@ -61,16 +36,17 @@ Parts with_random_state(Parts parts, const World& world) {
     }
     if (!part.save || !part.load) throw InputError("the part '" + name + "' needs both save and load");
   }
-  parts["random"] = random_state(world.device());
+  parts["random"] = checkpoint::random_state(world.device());
   return parts;
 }
 
 // What, beside the world size, decides the last bits of a step.
 std::map<std::string, std::string> conditions_of(const World& world) {
   return {{"backend", std::string(world.communicator().backend(world.device()))},
-          {"device", name_of(world.device())},
+          {"device", startup::describe(world.device())},
           {"instructions", at::get_cpu_capability()},
           {"libtorch", TORCH_VERSION},
+          {"local_size", std::to_string(world.local_size())},
           {"threads", std::to_string(at::get_num_threads())}};
 }
 

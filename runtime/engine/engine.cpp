@@ -5,6 +5,7 @@
 
 #include "collectives/rank0_scope.h"
 #include "runtime/checkpoint/entries.h"
+#include "runtime/checkpoint/random_state.h"
 
 namespace muster {
 namespace {
@@ -114,7 +115,11 @@ const State& Engine::drive(detail::Feed& feed, const RunOptions& options) {
     world_.log().info(
         c10::str("nothing to do: the run is already at step ", state_.step, ", in epoch ", state_.epoch));
   }
+  // An unbroken run has not come by here at this step, so what the handlers draw must not count.
+  const Stateful generators = checkpoint::random_state(world_.device());
+  const StateDict resumed = state_.step > 0 ? generators.save() : StateDict();
   fire(Event::Started);
+  generators.load(resumed);
   publish_recorded();
   if (!state_.finished && state_.epoch_step > 0) {
     if (!feed.seeks()) {

@@ -3,7 +3,7 @@
 
 #include <muster/clipping.h>
 #include <muster/trainer.h>
-#include <torch/optim/optimizer.h>
+#include <torch/optim/lbfgs.h>
 
 #include "runtime/checkpoint/entries.h"
 #include "runtime/engine/host_copy.h"
@@ -36,6 +36,9 @@ TrainStep::TrainStep(Engine& engine, DistributedModule& model, torch::optim::Opt
     : engine_(engine), model_(model), optimizer_(optimizer), options_(options) {
   if (!(options.max_gradient_norm.value_or(1) > 0)) {
     throw InputError(c10::str("max_gradient_norm must be above 0, not ", *options.max_gradient_norm));
+  }
+  if (dynamic_cast<torch::optim::LBFGS*>(&optimizer)) {
+    throw InputError("LBFGS computes the loss several times a step, so it needs a loop of your own");
   }
   refuse_strangers(optimizer, model);
   engine.track("model", stateful(model.module()));

@@ -227,6 +227,17 @@ void FusedOptimizer::take_state(const at::Tensor& parameter, const OptimizerOpti
 
 void FusedOptimizer::save(torch::serialize::OutputArchive& archive) const {
   const std::vector<GroupMember> members = members_of(param_groups_);
+  if (options_.shard_over) {
+    std::string with_state;
+    for (const GroupMember& member : members) {
+      with_state += state_.count(member.parameter.unsafeGetTensorImpl()) > 0 ? '1' : '0';
+    }
+    for (const std::string& other : options_.shard_over->all_gather(with_state)) {
+      if (other == with_state) continue;
+      throw InputError(
+          "some ranks lack their share of the optimizer's state; load a sharded optimizer on every rank");
+    }
+  }
   archive.write("form", c10::IValue(form_of(kind(), param_groups_.size(), members.size())));
   for (std::size_t group = 0; group < param_groups_.size(); ++group) {
     torch::serialize::OutputArchive options(archive.compilation_unit());

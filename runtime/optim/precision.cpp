@@ -67,6 +67,11 @@ void LossScaler::unscale(torch::optim::Optimizer& optimizer) {
   at::Tensor overflowed = at::zeros_like(factor_);
   const at::Tensor inverse = factor_.reciprocal();
   for (const auto& list : fused::gradient_lists(fused::parameters_of(optimizer))) {
+    if (list.front().element_size() == 2) {
+      throw InputError(
+          "a loss scaler needs float weights, since 16-bit gradients would vanish again when unscaled; "
+          "leave the model in float and use Autocast");
+    }
     at::_amp_foreach_non_finite_check_and_unscale_(list, overflowed, inverse);
   }
   verdicts_[&optimizer] = {.overflowed = overflowed};

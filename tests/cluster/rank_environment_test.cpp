@@ -167,6 +167,18 @@ RC_GTEST_PROP(RankEnvironment, ADamagedEnvironmentIsRefusedOrStillOfSeveralRanks
   RC_ASSERT(rank.local_rank < rank.local_size);
 }
 
+TEST(RankEnvironment, AWorldOfOneShowsNoSignOfOthers) {
+  const Variables alone = {{"RANK", "0"}, {"WORLD_SIZE", "1"}};
+  EXPECT_EQ(read_rank_environment(alone), RankEnvironment{});
+  expect_refused(inside(alone, {{"PMI_SIZE", "4"}}), "PMI_SIZE is 4");
+  expect_refused(inside(alone, {{"LOCAL_RANK", "3"}}), "LOCAL_RANK is '3'");
+  expect_refused(inside(alone, {{"LOCAL_WORLD_SIZE", "4"}}), "LOCAL_WORLD_SIZE is '4'");
+  expect_refused(inside(inside(alone, {{"TORCHELASTIC_RUN_ID", "a"}}), from_mpirun),
+                 "OMPI_COMM_WORLD_SIZE is 4");
+  expect_refused({{"SLURM_PROCID", "1"}, {"SLURM_NTASKS", "2"}}, "SLURM_PROCID is 1");
+  expect_refused({{"LOCAL_WORLD_SIZE", "2"}}, "lacks WORLD_SIZE");
+}
+
 TEST(RankEnvironment, ARankOfAnUnknownLauncherIsNotAWorldOfOne) {
   expect_refused({{"PMI_SIZE", "4"}}, "PMI_SIZE is 4");
   expect_refused({{"PMIX_RANK", "3"}}, "PMIX_RANK is 3");

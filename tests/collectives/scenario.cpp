@@ -57,6 +57,7 @@ void play(const std::string& name, const muster::Communicator& channel, c10::Dev
   if (name == "die" && last) std::raise(SIGKILL);
   if (name == "freeze" && last) std::raise(SIGSTOP);
   if (name == "leave" && last) return;
+  if (name == "exit" && last) std::exit(0);
   if (name == "freeze-first" && channel.rank() == 0) std::raise(SIGSTOP);
   if (name == "busy") return reduce_until_killed(channel, device);
   if (name.starts_with("disagree-")) disagree(name.substr(name.find('-') + 1), channel, device);

@@ -102,7 +102,7 @@ def test_ranks_of_one_host_choose_shared_memory(start):
 
 
 def test_the_others_name_a_rank_that_is_gone(start):
-    jobs = [start("leave", backend) for backend in BACKENDS]
+    jobs = [start("leave", backend) for backend in BACKENDS] + [start("exit", "mpi")]
     jobs += [start("die", backend) for backend in ("shm", "gloo", "nccl_stand_in")]  # MPI: the launcher's job
     jobs += [start("die", "levels", size=4)]
     for *survivors, _ in jobs:

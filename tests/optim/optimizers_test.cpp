@@ -138,6 +138,55 @@ TEST(FusedOptimizer, RefusesWhatItCannotUpdate) {
   EXPECT_THAT([&] { take_steps(weights, optimizer, 2, 3); }, throws<Error>("has changed its type"));
 }
 
+TEST(Lbfgs, MatchesOneProcessIfItsClosureReturnsTheGlobalLoss) {
+  const at::Tensor all = at::randn({world().size(), 8, 3}, at::detail::createCPUGenerator(1), at::kDouble);
+  const auto loss_on = [](auto& net, const at::Tensor& data) {
+    return (net.forward(data) - 1).cosh().mean();
+  };
+  const auto options = torch::optim::LBFGSOptions().max_iter(4).line_search_fn("strong_wolfe");
+  torch::nn::Linear plain(3, 2);
+  torch::nn::Linear wrapped(3, 2);
+  plain->to(at::kDouble);
+  wrapped->to(at::kDouble);
+  DistributedDataParallel model(wrapped, world());
+  load_state_dict(*plain, state_dict(*wrapped));
+
+  torch::optim::LBFGS optimizer(model.parameters(), options);
+  const at::Tensor shard = on_device(all[world().rank()]);
+  optimizer.step([&] {
+    optimizer.zero_grad();
+    const at::Tensor loss = loss_on(model, shard);
+    loss.backward();
+    return world().communicator().all_reduce_async(loss.detach() * world().batch_share()).wait();
+  });
+  torch::optim::LBFGS alone(plain->parameters(), options);
+  alone.step([&] {
+    alone.zero_grad();
+    at::Tensor loss = loss_on(*plain, all);
+    loss.backward();
+    return loss;
+  });
+  EXPECT_TRUE(close(wrapped->weight, plain->weight, 1e-8));
+  EXPECT_THAT([&] { make_trainer(world(), model, optimizer, [](int) { return at::Tensor(); }); },
+              throws<InputError>("a loop of your own"));
+}
+
+TEST(ShardedOptimizer, RefusesToSaveWhatOnlyOneRankHasLoaded) {
+  const at::Tensor weight = on_device(at::ones(1000)).requires_grad_();
+  FusedAdam whole({weight});
+  weight.mutable_grad() = at::ones_like(weight);
+  whole.step();
+  std::stringstream file;
+  torch::save(whole, file);
+  FusedAdam sharded({weight}, {}, {.shard_over = world().communicator()});
+  if (world().rank() == 0) torch::load(sharded, file);
+  if (world().size() == 1) {
+    EXPECT_NO_THROW(broadcast_optimizer_state(sharded, world()));
+  } else {
+    EXPECT_THAT([&] { broadcast_optimizer_state(sharded, world()); }, throws<InputError>("on every rank"));
+  }
+}
+
 TEST(Lars, ScalesEachTensorsStepByItsTrust) {
   const auto options = LarsOptions(0.5).weight_decay(0.1).trust_coefficient(0.02).eps(0.001);
   Weights weights(at::kDouble);

@@ -121,6 +121,16 @@ TEST(LossScaler, GoesOnSkippingWhileTheLossIsNaN) {
   EXPECT_TRUE(close(weight, seeded(1, {3}) - 0.1, 1e-6));
 }
 
+TEST(LossScaler, RefusesSixteenBitWeights) {
+  for (const auto type : {at::kHalf, at::kBFloat16}) {
+    const at::Tensor weight = on_device(at::ones(2, type)).requires_grad_();
+    weight.mutable_grad() = at::ones_like(weight);
+    torch::optim::SGD optimizer({weight}, 1);
+    EXPECT_THAT([&] { LossScaler(world().device()).unscale(optimizer); },
+                throws<InputError>("float weights"));
+  }
+}
+
 TEST(LossScaler, RefusesWrongOptionsAndCallsOutOfOrder) {
   const c10::Device device = world().device();
   EXPECT_THAT([&] { LossScaler(device, {.initial_scale = 0}); }, throws<InputError>("initial_scale"));

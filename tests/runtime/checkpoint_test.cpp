@@ -130,10 +130,15 @@ TEST(Checkpoint, RefusesSettingsThatNeedOtherState) {
   EXPECT_THAT([&] { changed.train(folder.path(), {}); }, throws<InputError>("max_exp_avg_sq' was not saved"));
 }
 
+struct Homemade : optim::Optimizer {
+  Homemade(const std::vector<at::Tensor>& parameters, const optim::LBFGSOptions& options)
+      : Optimizer(parameters, options.clone()) {}
+  at::Tensor step(LossClosure) override { return {}; }
+};
+
 TEST(Checkpoint, RefusesAnOptimizerThatItCannotSaveBeforeTheFirstStep) {
-  Program program(optimizer_with<optim::LBFGS>(optim::LBFGSOptions()));
-  EXPECT_THAT([&] { program.train(ScratchFolder().path(), {}, 1); },
-              throws<InputError>("torch::optim::LBFGS"));
+  Program program(optimizer_with<Homemade>(optim::LBFGSOptions()));
+  EXPECT_THAT([&] { program.train(ScratchFolder().path(), {}, 1); }, throws<InputError>("Homemade"));
 }
 
 TEST(Checkpoint, AFailureOnRank0ReachesAllRanks) {

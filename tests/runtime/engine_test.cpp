@@ -1,6 +1,7 @@
 #include <forward_list>
 
 #include "tests/runtime/one_process.h"
+#include "tests/scratch_folder.h"
 
 namespace muster {
 namespace {
@@ -80,6 +81,22 @@ TEST(Engine, ShowsLoggersEachValueOnce) {
   const State& end = engine.run(std::vector{1, 2}, [&](int value) { engine.record("a", value); });
   EXPECT_EQ(seen, (decltype(seen){{{"b", 0}}, {{"a", 1}}, {{"a", 2}, {"b", 9}}}));
   EXPECT_EQ(end.metrics, seen.back());
+}
+
+TEST(Engine, WhatStartedHandlersDrawDoesNotChangeAResumedRun) {
+  const auto last_draw = [](const std::filesystem::path& folder, std::int64_t steps) {
+    torch::manual_seed(1);
+    Engine engine(world());
+    engine.attach(Checkpoint(folder));
+    engine.on(Event::Started, [] { at::rand(4, world().device()); });
+    at::Tensor drawn;
+    engine.run(std::vector{1, 2}, [&](int) { drawn = at::rand(1, world().device()); }, {.max_steps = steps});
+    return drawn;
+  };
+  const ScratchFolder folder;
+  last_draw(folder / "broken", 2);
+  const at::Tensor resumed = last_draw(folder / "broken", 4);
+  EXPECT_TRUE(close(resumed, last_draw(folder / "unbroken", 4)));
 }
 
 TEST(Trainer, GivesTheLossesAndWeightsOfAPlainLoop) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -21,7 +22,8 @@ class Rule;
 struct FusedOptions {
   /// If set, these ranks share the optimizer out (ZeRO stage 1): each keeps the state of an equal slice of
   /// every parameter, updates that slice, and gets the others from their owners. The ranks must have the same
-  /// weights and gradients, as DistributedDataParallel leaves them. step() and save() are then collective.
+  /// weights and gradients, as DistributedDataParallel leaves them. step() and save() are then collective,
+  /// and every rank must load() for itself.
   std::optional<Communicator> shard_over{};
   /// Updated weights are exchanged in pieces of at most about this size.
   std::int64_t bucket_bytes = std::int64_t{25} << 20;
@@ -81,12 +83,15 @@ class FusedOptimizer : public torch::optim::Optimizer {
 
 /// Takes the arguments of LibTorch's optimizer with the same `Options`, and computes the same to rounding.
 template <typename Options>
+  requires std::same_as<Options, torch::optim::SGDOptions> ||
+           std::same_as<Options, torch::optim::AdamOptions> ||
+           std::same_as<Options, torch::optim::AdamWOptions> || std::same_as<Options, LarsOptions>
 class Fused final : public FusedOptimizer {
  public:
-  Fused(const std::vector<torch::optim::OptimizerParamGroup>& groups, const Options& defaults,
+  Fused(const std::vector<torch::optim::OptimizerParamGroup>& groups, const Options& defaults = {},
         FusedOptions options = {})
       : FusedOptimizer(groups, defaults, std::move(options)) {}
-  Fused(std::vector<at::Tensor> parameters, const Options& defaults, FusedOptions options = {})
+  Fused(std::vector<at::Tensor> parameters, const Options& defaults = {}, FusedOptions options = {})
       : Fused({torch::optim::OptimizerParamGroup(std::move(parameters))}, defaults, std::move(options)) {}
 };
 

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <muster/state_dict.h>
+
+namespace muster::checkpoint {
+
+/// The generators of the CPU and of the device. One that was not saved, since the run has moved from the CPU
+/// to a GPU, stays as World seeded it.
+Stateful random_state(c10::Device device);
+
+}  // namespace muster::checkpoint
