@@ -131,13 +131,20 @@ class UpdatePlan {
 
 FusedOptimizer::FusedOptimizer(const std::vector<OptimizerParamGroup>& groups,
                                const OptimizerOptions& defaults, FusedOptions options)
-    : Optimizer(groups, defaults.clone()), rule_(&fused::Rule::of(defaults)), options_(std::move(options)) {
+    : Optimizer(std::vector<OptimizerParamGroup>(), defaults.clone()),
+      rule_(&fused::Rule::of(defaults)),
+      options_(std::move(options)) {
   if (options_.bucket_bytes < 1) throw InputError("bucket_bytes must be at least 1");
   rule_->check(defaults);
-  for (const OptimizerParamGroup& group : groups) {
-    if (group.has_options()) rule_->check(group.options());
-  }
+  for (const OptimizerParamGroup& group : groups) add_param_group(group);
   members_of(param_groups_);
+}
+
+// LibTorch 2.14 merges a group's options with the defaults, and drops those of a type that it does not know.
+void FusedOptimizer::add_param_group(const OptimizerParamGroup& group) {
+  if (group.has_options()) rule_->check(group.options());
+  Optimizer::add_param_group(OptimizerParamGroup(group.params()));
+  if (group.has_options()) param_groups_.back().set_options(group.options().clone());
 }
 
 at::Tensor FusedOptimizer::step(LossClosure closure) {

@@ -46,6 +46,8 @@ TEST(FusedOptimizer, ComputesWhatTheStockOneDoesWithGroupsAndAScheduler) {
     Weights actual(at::kDouble);
     Stock stock(two_groups(expected, options), options);
     Fused<Options> fused(two_groups(actual, options), options, sharded());
+    static_cast<Options&>(stock.param_groups()[1].options())
+        .weight_decay(0);  // which LibTorch 2.14 overrides
     torch::optim::StepLR stock_schedule(stock, 2, 0.5);
     torch::optim::StepLR fused_schedule(fused, 2, 0.5);
     for (int step = 0; step < 6; ++step) {

@@ -132,7 +132,7 @@ TEST(Checkpoint, RefusesSettingsThatNeedOtherState) {
 
 struct Homemade : optim::Optimizer {
   Homemade(const std::vector<at::Tensor>& parameters, const optim::LBFGSOptions& options)
-      : Optimizer(parameters, options.clone()) {}
+      : Optimizer(parameters, std::make_unique<optim::LBFGSOptions>(options)) {}
   at::Tensor step(LossClosure) override { return {}; }
 };
 

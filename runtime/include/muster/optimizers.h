@@ -55,6 +55,10 @@ class FusedOptimizer : public torch::optim::Optimizer {
  public:
   at::Tensor step(LossClosure closure = nullptr) override;
 
+  /// A group's options hold as they are; only a group without any takes the defaults.
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): LibTorch's is not virtual
+  void add_param_group(const torch::optim::OptimizerParamGroup& group);
+
   /// A step that changes nothing if `skip`, one number on any device, is not zero. The host waits for `skip`
   /// only in a step that gives a parameter its first state.
   void step_unless(const at::Tensor& skip);
