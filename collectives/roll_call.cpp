@@ -22,35 +22,35 @@ constexpr int kTicksToAnswer = 6;
 // The store has no deadline of its own for a server that is frozen.
 constexpr std::chrono::seconds kStorePatience(5);
 
-// What the store holds of a rank.
-struct RollEntry {
-  std::uint64_t operation = 0;
-  std::uint64_t beat = 0;  // rises while the rank waits in it; 0 once it has stopped
-
-  bool operator==(const RollEntry&) const = default;
-};
-
-// By their numbers in the world.
-struct Missing {
-  std::vector<int> absent{};
-  std::vector<int> silent{};  // they were waiting, and then stopped without a word
-};
-
 }  // namespace
 
 // Does all the talking to the store. A frozen server holds its thread for good, so that is never joined then.
 struct RollCall::Clerk {
+  // What the store holds of a rank.
+  struct Entry {
+    std::uint64_t operation = 0;
+    std::uint64_t beat = 0;  // rises while the rank waits in it; 0 once it has stopped
+
+    bool operator==(const Entry&) const = default;
+  };
+
+  // By their numbers in the world.
+  struct Missing {
+    std::vector<int> absent{};
+    std::vector<int> silent{};  // they were waiting, and then stopped without a word
+  };
+
   explicit Clerk(const Rendezvous& place) : rendezvous(place.within("roll call")) {}
 
-  void write_down(RollEntry entry) {
+  void write_down(Entry entry) {
     written = entry;
     rendezvous.store()->set(keys[rendezvous.rank()], c10::str(entry.operation, " ", entry.beat));
   }
 
-  std::vector<RollEntry> read_all() const {
-    std::vector<RollEntry> entries;
+  std::vector<Entry> read_all() const {
+    std::vector<Entry> entries;
     for (const std::vector<std::uint8_t>& bytes : rendezvous.store()->multiGet(keys)) {
-      RollEntry& entry = entries.emplace_back();
+      Entry& entry = entries.emplace_back();
       std::istringstream(std::string(bytes.begin(), bytes.end())) >> entry.operation >> entry.beat;
     }
     return entries;
@@ -69,9 +69,9 @@ struct RollCall::Clerk {
     std::this_thread::sleep_for(
         kRollTick);  // a launcher that ends the job does so before the store is troubled
     write_down({operation, 0});
-    const std::vector<RollEntry> before = read_all();
+    const std::vector<Entry> before = read_all();
     std::this_thread::sleep_for(kTicksToAnswer * kRollTick);
-    const std::vector<RollEntry> after = read_all();
+    const std::vector<Entry> after = read_all();
     Missing found;
     for (int rank = 0; rank < rendezvous.size(); ++rank) {
       const int member = rendezvous.members()[rank];
@@ -107,7 +107,7 @@ struct RollCall::Clerk {
   std::vector<std::string> keys = rendezvous.keys_by_rank("reached");
   std::atomic<std::uint64_t> operation = 0;
   std::uint64_t seen = 0;  // at the last tick
-  RollEntry written;
+  Entry written;
   std::mutex mutex;
   std::condition_variable wake;
   bool asked = false;
@@ -139,7 +139,7 @@ std::string RollCall::explain(std::chrono::steady_clock::time_point start, std::
   clerk_->tell(clerk_->asked);
   const bool answered =
       clerk_->missing.wait_for(time_to_answer + kStorePatience) == std::future_status::ready;
-  const auto [absent, silent] = answered ? clerk_->missing.get() : Missing{.absent = {0}};
+  const auto [absent, silent] = answered ? clerk_->missing.get() : Clerk::Missing{.absent = {0}};
   const bool timed_out = std::chrono::steady_clock::now() - start >= rendezvous.timeout();
   // The others ask a little later, and the store ends with rank 0.
   if (rendezvous.members()[rendezvous.rank()] == 0) std::this_thread::sleep_for(time_to_answer);

@@ -76,7 +76,8 @@ int running_backward() { return torch::autograd::get_current_graph_task_id(); }
 
 bool is_in_running_backward(const at::Tensor& parameter) {
   const auto* nodes = torch::autograd::get_current_graph_task_nodes_in_graph();
-  return nodes && nodes->contains(torch::autograd::impl::try_get_grad_accumulator(parameter).get());
+  return nodes != nullptr &&
+         nodes->contains(torch::autograd::impl::try_get_grad_accumulator(parameter).get());
 }
 
 void at_end_of_backward(std::function<void()> callback) {

@@ -8,7 +8,7 @@ namespace muster {
 ScriptModule::ScriptModule(const torch::jit::Module& script)
     : ScriptModule(script.clone(/*inplace=*/true), Part()) {}
 
-ScriptModule::ScriptModule(const torch::jit::Module& script, Part) : script_(script) {
+ScriptModule::ScriptModule(torch::jit::Module script, Part) : script_(std::move(script)) {
   torch_internals::run_unoptimised(script_);
   torch::nn::Module::train(script_.is_training());
   for (const auto& [name, tensor] : script_.named_parameters(/*recurse=*/false)) {

@@ -49,6 +49,25 @@ void reduce_until_killed(const muster::Communicator& channel, c10::Device device
   }
 }
 
+// The last rank throws while an operation of its own is unanswered.
+void unwind(const muster::Communicator& channel, bool last) {
+  const muster::Communicator second = channel.duplicate();
+  second.all_reduce(at::ones(4));
+  if (last) {
+    const muster::Work never_answered = second.all_reduce_async(at::ones(4));
+    std::cout << "waiting\n" << std::flush;
+    std::cin.get();
+    throw std::runtime_error("a fault of the program's own");
+  }
+  channel.barrier();
+}
+
+void die_waiting(const muster::Communicator& channel, bool last) {
+  if (channel.rank() == 0) std::cin.get();
+  if (last) ::alarm(3);
+  channel.barrier();
+}
+
 void play(const std::string& name, const muster::Communicator& channel, c10::Device device) {
   const bool last = channel.rank() == channel.size() - 1;
   const at::Tensor bucket = channel.allocate(1 << 20, at::device(device).dtype(at::kFloat));
@@ -61,28 +80,14 @@ void play(const std::string& name, const muster::Communicator& channel, c10::Dev
   if (name == "freeze-first" && channel.rank() == 0) std::raise(SIGSTOP);
   if (name == "busy") return reduce_until_killed(channel, device);
   if (name.starts_with("disagree-")) disagree(name.substr(name.find('-') + 1), channel, device);
-  if (name == "die-waiting") {
-    if (channel.rank() == 0) std::cin.get();
-    if (last) ::alarm(3);
-    channel.barrier();
-  }
+  if (name == "die-waiting") die_waiting(channel, last);
   if (name == "group") {
     const muster::Communicator others = channel.split(channel.rank() == 0 ? 0 : 1);
     if (channel.rank() == 0) std::cin.get();
     if (channel.rank() == 1) others.barrier();
     return;
   }
-  if (name == "unwind") {
-    const muster::Communicator second = channel.duplicate();
-    second.all_reduce(at::ones(4));
-    if (last) {
-      const muster::Work never_answered = second.all_reduce_async(at::ones(4));
-      std::cout << "waiting\n" << std::flush;
-      std::cin.get();
-      throw std::runtime_error("a fault of the program's own");
-    }
-    channel.barrier();
-  }
+  if (name == "unwind") unwind(channel, last);
   print_sum(channel, bucket);
 }
 

@@ -12,11 +12,11 @@ using torch::optim::Optimizer;
 using torch::optim::OptimizerParamGroup;
 using torch::optim::SGDOptions;
 
-// The second group has three times the learning rate, and no weight decay.
+// The second group has three times the learning rate, and a quarter of the weight decay.
 template <typename Options>
 std::vector<OptimizerParamGroup> two_groups(const Weights& weights, Options options) {
   const std::vector<at::Tensor> all = weights.parameters();
-  options.lr(3 * options.lr()).weight_decay(0);
+  options.lr(3 * options.lr()).weight_decay(options.weight_decay() / 4);
   return {OptimizerParamGroup({all[0], all[2]}),
           OptimizerParamGroup({all[1], all[3]}, std::make_unique<Options>(options))};
 }
@@ -46,8 +46,6 @@ TEST(FusedOptimizer, ComputesWhatTheStockOneDoesWithGroupsAndAScheduler) {
     Weights actual(at::kDouble);
     Stock stock(two_groups(expected, options), options);
     Fused<Options> fused(two_groups(actual, options), options, sharded());
-    static_cast<Options&>(stock.param_groups()[1].options())
-        .weight_decay(0);  // which LibTorch 2.14 overrides
     torch::optim::StepLR stock_schedule(stock, 2, 0.5);
     torch::optim::StepLR fused_schedule(fused, 2, 0.5);
     for (int step = 0; step < 6; ++step) {

@@ -92,10 +92,10 @@ template <typename Options>
            std::same_as<Options, torch::optim::AdamWOptions> || std::same_as<Options, LarsOptions>
 class Fused final : public FusedOptimizer {
  public:
-  Fused(const std::vector<torch::optim::OptimizerParamGroup>& groups, const Options& defaults = {},
-        FusedOptions options = {})
+  explicit Fused(const std::vector<torch::optim::OptimizerParamGroup>& groups, const Options& defaults = {},
+                 FusedOptions options = {})
       : FusedOptimizer(groups, defaults, std::move(options)) {}
-  Fused(std::vector<at::Tensor> parameters, const Options& defaults = {}, FusedOptions options = {})
+  explicit Fused(std::vector<at::Tensor> parameters, const Options& defaults = {}, FusedOptions options = {})
       : Fused({torch::optim::OptimizerParamGroup(std::move(parameters))}, defaults, std::move(options)) {}
 };
 

@@ -27,7 +27,7 @@ class ScriptModule : public torch::nn::Module {
 
  private:
   struct Part {};
-  ScriptModule(const torch::jit::Module& script, Part);
+  ScriptModule(torch::jit::Module script, Part);
 
   torch::jit::Module script_;
 };

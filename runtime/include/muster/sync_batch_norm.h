@@ -12,8 +12,8 @@ class SyncBatchNormImpl : public torch::nn::BatchNormImplBase<1, SyncBatchNormIm
  public:
   using BatchNormImplBase::BatchNormImplBase;
 
-  at::Tensor forward(
-      const at::Tensor& input);  // NOLINT(bugprone-derived-method-shadowing-base-method): as modules do
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): a module's forward is not virtual
+  at::Tensor forward(const at::Tensor& input);
   void pretty_print(std::ostream& stream) const override;
 
  protected:
