@@ -1,6 +1,7 @@
 """Ranks that die, freeze or lack room. They are started by hand, so that no launcher ends the survivors."""
 
 import contextlib
+import ctypes
 import os
 import re
 import signal
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, MUSTER, run, wait_until
+from harness import BUILD, MUSTER, read_ready, run, wait_until
 
 SCENARIO = BUILD / "tests" / "bin" / "collective_scenario"
 BACKENDS = ["shm", "gloo", "mpi"]
@@ -158,6 +159,22 @@ def test_a_frozen_rank_is_named_at_the_timeout_also_if_it_serves_the_store(start
 def test_a_rank_that_never_starts_is_named(start, absent, backend):
     (present,) = start("sum", backend, timeout=1, size=2, absent=[absent])
     assert f"peer: rank {absent} did not arrive within 1 s" in finish(present)[2]
+
+
+def test_the_name_of_rank_0_may_resolve_only_later(start, tmp_path):
+    hosts, sources = tmp_path / "hosts", tmp_path / "nsswitch.conf"
+    hosts.write_text("127.0.0.1 localhost\n")
+    sources.write_text("hosts: files\n")
+    own_names = f"mount --bind {hosts} /etc/hosts && mount --bind {sources} /etc/nsswitch.conf"
+    wrapper = in_namespace("--mount", f'{{ [ "$RANK" != 1 ] || {{ {own_names} && MASTER_ADDR=late; }}; }}')
+    libc, read_and_closed = ctypes.CDLL(None), 0x10
+    with os.fdopen(libc.inotify_init(), "rb", buffering=0) as events:
+        libc.inotify_add_watch(events.fileno(), bytes(hosts), read_and_closed)
+        ranks = start("sum", size=2, wrapper=wrapper)
+        wait_until(lambda: read_ready(events), "rank 1 to look the name up", timeout=60)
+    with hosts.open("a") as file:
+        file.write("127.0.0.1 late\n")
+    assert [finish(rank)[:2] for rank in ranks] == [(0, "shm 3 3\n")] * 2
 
 
 @pytest.mark.parametrize(
