@@ -112,7 +112,7 @@ class Checks:
         return f"after {time.monotonic() - killed:.1f} s: {reports[-1]}"
 
     def fashion(self, output: str, *flags: object, restarts: int = 0) -> str:
-        usual = ["--output", output, "--data", BUNDLE / "data", "--device", self.device]
+        usual = ["--output", output, "--data", BUNDLE / "data", "--lr", 0.02, "--device", self.device]
         return self.launch("fashion_mnist", *usual, *flags, restarts=restarts)
 
     def recorded(self, output: str, name: str) -> list[float]:
