@@ -1,6 +1,4 @@
 #include <algorithm>
-#include <exception>
-#include <functional>
 #include <mutex>
 #include <string>
 #include <utility>
@@ -16,6 +14,7 @@
 #include "runtime/checkpoint/random_state.h"
 #include "runtime/checkpoint/tensor_bytes.h"
 #include "runtime/world/device.h"
+#include "runtime/world/on_rank0_for_all.h"
 
 namespace muster {
 namespace {
@@ -66,24 +65,6 @@ void warn_of_differences(World& world, const formats::Manifest& manifest, const 
     if (parts.contains(file.substr(0, file.find('.')))) continue;
     world.log().warn("the checkpoint's " + file + " is not used, and later checkpoints will lack it");
   }
-}
-
-// Runs `action` on rank 0. If it throws, so do the other ranks, which would otherwise go on alone.
-void on_rank0_for_all(const World& world, const std::function<void()>& action) {
-  constexpr char kBadInput = 'i';
-  constexpr char kOther = 'e';
-  std::exception_ptr thrown;
-  std::string verdict;
-  try {
-    if (world.rank() == 0) action();
-  } catch (const std::exception& error) {
-    thrown = std::current_exception();
-    verdict = (dynamic_cast<const InputError*>(&error) ? kBadInput : kOther) + std::string(error.what());
-  }
-  world.communicator().broadcast(verdict);
-  if (thrown) std::rethrow_exception(thrown);
-  if (verdict.starts_with(kBadInput)) throw InputError(verdict.substr(1));
-  if (verdict.starts_with(kOther)) throw PeerError("rank 0 " + verdict.substr(1));
 }
 
 // On rank 0, the file that holds what each rank saves of `part`.

@@ -1,7 +1,10 @@
+#include <cmath>
 #include <utility>
 
 #include <muster/dataset.h>
 #include <muster/error.h>
+
+#include "runtime/data/order.h"
 
 namespace muster {
 namespace {
@@ -16,10 +19,21 @@ std::int64_t rows_of(const at::Tensor& data, const at::Tensor& targets) {
   return data.size(0);
 }
 
+std::int64_t count_to_hold_out(std::int64_t samples, const HoldOutOptions& options) {
+  if ((options.count == 0) == (options.fraction == 0))
+    throw InputError("a validation split needs either a count or a fraction");
+  if (options.count != 0) return options.count;
+  if (options.fraction > 0 && options.fraction < 1)
+    return std::llround(options.fraction * static_cast<double>(samples));
+  throw InputError(c10::str("a validation split's fraction must be between 0 and 1, not ", options.fraction));
+}
+
 }  // namespace
 
-Dataset::Dataset(std::int64_t size, std::function<Sample(std::int64_t)> get)
-    : size_(size), get_(std::move(get)) {
+Dataset::Dataset(std::int64_t size, std::function<Sample(std::int64_t)> get, std::vector<std::string> classes)
+    : size_(size),
+      get_(std::move(get)),
+      classes_(std::make_shared<const std::vector<std::string>>(std::move(classes))) {
   if (size_ < 0 || !get_) throw InputError("a dataset needs a size of at least 0, and a function");
 }
 
@@ -31,6 +45,33 @@ Dataset::Dataset(const at::Tensor& data, const at::Tensor& targets)
 Sample Dataset::get(std::int64_t index) const {
   if (index < 0 || index >= size_) throw Error(c10::str("a dataset of ", size_, " has no sample ", index));
   return get_(index);
+}
+
+Dataset subset(const Dataset& dataset, std::vector<std::int64_t> indices) {
+  for (const std::int64_t index : indices) {
+    if (index < 0 || index >= dataset.size())
+      throw InputError(c10::str("a dataset of ", dataset.size(), " has no sample ", index));
+  }
+  const auto chosen = std::make_shared<const std::vector<std::int64_t>>(std::move(indices));
+  return {std::ssize(*chosen),
+          [dataset, chosen](std::int64_t index) { return dataset.get((*chosen)[index]); }, dataset.classes()};
+}
+
+HoldOut hold_out(const Dataset& dataset, const HoldOutOptions& options) {
+  constexpr std::uint64_t kStream = 0x686f6c64;  // not one of the loader's
+  const std::int64_t count = count_to_hold_out(dataset.size(), options);
+  if (count < 1 || count >= dataset.size()) {
+    throw InputError(c10::str("cannot set ", count, " of ", dataset.size(),
+                              " samples aside: training and validation need at least one each"));
+  }
+  const data::Shuffle order(dataset.size(), Random{kStream, options.seed});
+  const auto part = [&](std::int64_t first, std::int64_t size) {
+    const auto get = [dataset, order, first](std::int64_t index) {
+      return dataset.get(order[first + index]);
+    };
+    return Dataset(size, get, dataset.classes());
+  };
+  return {.train = part(count, dataset.size() - count), .validation = part(0, count)};
 }
 
 }  // namespace muster

@@ -2,7 +2,7 @@
 
 #include <ATen/ATen.h>
 #include <muster/error.h>
-#include <muster/mnist.h>
+#include <muster/readers.h>
 
 #include "runtime/data/idx.h"
 

@@ -2,6 +2,9 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
+#include <string>
+#include <vector>
 
 #include <ATen/core/Tensor.h>
 
@@ -17,16 +20,41 @@ class Dataset {
  public:
   /// `get` is called on a loader's threads, so it must be thread-safe and must not draw from LibTorch's
   /// generator: put randomness into LoaderOptions::transform.
-  Dataset(std::int64_t size, std::function<Sample(std::int64_t index)> get);
+  Dataset(std::int64_t size, std::function<Sample(std::int64_t index)> get,
+          std::vector<std::string> classes = {});
   /// The rows of two tensors in memory. `targets` may be undefined.
   Dataset(const at::Tensor& data, const at::Tensor& targets);
 
   std::int64_t size() const { return size_; }
   Sample get(std::int64_t index) const;
+  /// The classes' names in the order of their numbers, or none if they are not known. Where a file has only
+  /// numbers, those are the names.
+  const std::vector<std::string>& classes() const { return *classes_; }
 
  private:
   std::int64_t size_;
   std::function<Sample(std::int64_t)> get_;
+  std::shared_ptr<const std::vector<std::string>> classes_;
 };
+
+/// The samples with these numbers, in this order. Throws InputError for one that the dataset lacks.
+Dataset subset(const Dataset& dataset, std::vector<std::int64_t> indices);
+
+/// Give `count` or `fraction`.
+struct HoldOutOptions {
+  std::int64_t count = 0;
+  double fraction = 0;
+  /// Not the world's seed, so that runs with different seeds are judged on the same samples.
+  std::uint64_t seed = 0;
+};
+
+struct HoldOut {
+  Dataset train;
+  Dataset validation;
+};
+
+/// Sets random samples aside for validation. Which ones depends only on the options and the dataset's size.
+/// Throws InputError if either part would be empty.
+HoldOut hold_out(const Dataset& dataset, const HoldOutOptions& options);
 
 }  // namespace muster

@@ -28,6 +28,10 @@ class Random {
 
   /// From 0 up to, but not including, 1.
   constexpr double uniform() { return static_cast<double>((*this)() >> 11) * 0x1p-53; }
+  /// A whole number from 0 up to, but not including, `count`, which must be positive.
+  constexpr std::int64_t below(std::int64_t count) {
+    return static_cast<std::int64_t>((*this)() % static_cast<std::uint64_t>(count));
+  }
 
  private:
   std::uint64_t state_ = 0;
