@@ -12,6 +12,7 @@
 #include <muster/distributed_optimizer.h>
 #include <muster/engine.h>
 #include <muster/error.h>
+#include <muster/hyperparameters.h>
 #include <muster/join.h>
 #include <muster/log.h>
 #include <muster/metrics_log.h>
@@ -26,6 +27,7 @@
 #include <muster/state_dict.h>
 #include <muster/sync_batch_norm.h>
 #include <muster/torch_dataset.h>
+#include <muster/tensorboard.h>
 #include <muster/trainer.h>
 #include <muster/transforms.h>
 #include <muster/world.h>
