@@ -7,6 +7,7 @@
 
 #include "collectives/channel.h"
 #include "collectives/rank0_scope.h"
+#include "collectives/timed_wait.h"
 
 namespace muster {
 
@@ -130,7 +131,10 @@ Work::Work(std::shared_ptr<Pending> pending) : pending_(std::move(pending)) {}
 at::Tensor Work::wait() const {
   auto& [channel, wait, result, wire, divisor] = *pending_;
   if (!wait) return result;
-  wait();
+  {
+    const collectives::TimedWait timed;
+    wait();
+  }
   wait = nullptr;
   if (divisor > 1) (wire.defined() ? wire : result.detach()).div_(divisor);
   if (wire.defined()) result.detach().copy_(std::exchange(wire, {}).view(result.sizes()));

@@ -10,8 +10,13 @@ muster_library(runtime
   checkpoint/checkpoint_store.cpp checkpoint/optimizer_state.cpp checkpoint/safetensors.cpp
   checkpoint/random_state.cpp checkpoint/state_dict.cpp
   data/data_loader.cpp data/dataset.cpp data/idx.cpp data/join.cpp data/mnist.cpp data/prefetcher.cpp
-  engine/engine.cpp engine/trainer.cpp
-  handlers/checkpoint.cpp handlers/progress_bar.cpp
+  data/batch_plan.cpp
+  engine/agreement.cpp engine/engine.cpp engine/evaluator.cpp engine/handler_table.cpp engine/loop.cpp
+  engine/trainer.cpp
+  handlers/best_models.cpp handlers/checkpoint.cpp handlers/non_finite_guard.cpp handlers/profiler.cpp
+  handlers/progress_bar.cpp handlers/stopping.cpp handlers/weight_average.cpp
+  metrics/meter.cpp metrics/metrics.cpp metrics/step_metrics.cpp
+  optim/scheduler.cpp optim/schedules.cpp
   loggers/metrics_log.cpp
   optim/clipping.cpp optim/fused_optimizer.cpp optim/precision.cpp optim/rules.cpp optim/shares.cpp
   parallel/accumulation.cpp parallel/batch_norm_kernels.cpp parallel/batch_norm_scope.cpp parallel/bucket.cpp

@@ -131,6 +131,10 @@ std::optional<std::int64_t> CheckpointStore::restore(const Parts& parts) {
   for (const auto& [name, part] : all) {
     std::string file = snapshot ? std::move(snapshot->files[file_of(name)]) : "";
     world_.communicator().broadcast(file);
+    if (file.empty() && part.optional) {
+      world_.log().warn("the checkpoint has no " + file_of(name) + ", so that part starts afresh");
+      continue;
+    }
     try {
       load_part(world_, part, file);
     } catch (const InputError& error) {

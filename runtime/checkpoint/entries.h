@@ -1,7 +1,9 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
+#include <ATen/ops/empty.h>
 #include <ATen/ops/scalar_tensor.h>
 #include <muster/error.h>
 #include <muster/state_dict.h>
@@ -39,6 +41,19 @@ at::Tensor number(T value) {
 template <typename T>
 T number_in(const StateDict& state, const std::string& name) {
   return tensor_in(state, name, number(T{})).template item<T>();
+}
+
+inline at::Tensor text(std::string_view value) {
+  at::Tensor bytes = at::empty({std::ssize(value)}, at::kByte);
+  value.copy(static_cast<char*>(bytes.data_ptr()), value.size());
+  return bytes;
+}
+
+inline std::string text_in(const StateDict& state, const std::string& name) {
+  const auto found = state.find(name);
+  const std::int64_t length = found == state.end() ? 0 : found->second.numel();
+  const at::Tensor bytes = tensor_in(state, name, at::empty({length}, at::kByte));
+  return {static_cast<const char*>(bytes.const_data_ptr()), bytes.nbytes()};
 }
 
 /// The entries whose names start with `prefix`, without it.

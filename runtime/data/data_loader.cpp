@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <bit>
 #include <string>
 #include <utility>
@@ -48,6 +49,7 @@ class DataLoader::Pass {
       : loader_(loader),
         world_(loader.world_),
         epoch_(loader.epoch_),
+        cutting_(loader.cutting()),
         weights_(world_),
         order_(loader.dataset_.size(), Random{OrderStream, world_.seed(), epoch_}),
         prefetcher_([this](std::int64_t batch) { return load(batch); }, loader.next_batch_,
@@ -74,23 +76,19 @@ class DataLoader::Pass {
       if (batch_.weight > 0) batch_.weight = loader_.options_.weigh(batch_);
       weights_.exchange(batch_.weight);
     } else {
-      weights_.set(batch_.weight, span_of(loader_.next_batch_).count);
+      weights_.set(batch_.weight, cutting_.piece(loader_.next_batch_, world_.rank()).on_all_ranks);
     }
     data::move_to(world_.device(), batch_);
     ++loader_.next_batch_;
   }
 
  private:
-  data::Span span_of(std::int64_t batch) const {
-    return data::batch_of(loader_.dataset_.size(), loader_.options_.global_batch, batch);
-  }
-
   // Runs on the prefetcher's threads.
   Batch load(std::int64_t batch) const {
     const c10::DeviceGuard on_own_gpu(world_.device());  // a new thread starts on GPU 0
     const LoaderOptions& options = loader_.options_;
-    const data::Span shard = data::shard_of(span_of(batch), world_.rank(), world_.size());
-    const data::Span taken = shard.count > 0 ? shard : data::Span{.first = span_of(batch).first, .count = 1};
+    const data::Span shard = cutting_.piece(batch, world_.rank()).own;
+    const data::Span taken{shard.first, std::max<std::int64_t>(shard.count, 1)};
     std::vector<std::int64_t> indices;
     std::vector<at::Tensor> inputs;
     std::vector<at::Tensor> targets;
@@ -110,6 +108,7 @@ class DataLoader::Pass {
   DataLoader& loader_;
   World& world_;
   std::uint64_t epoch_;
+  data::Cutting cutting_;
   data::LoopWeights weights_;
   data::Shuffle order_;
   Batch batch_;
@@ -133,6 +132,11 @@ DataLoader::DataLoader(Dataset dataset, World& world, LoaderOptions options)
   if (options_.global_batch < 1) {
     throw InputError(c10::str("global_batch must be at least 1, not ", options_.global_batch));
   }
+  if (options_.drop_last && dataset_.size() < options_.global_batch) {
+    throw InputError(c10::str("drop_last would leave nothing of ", dataset_.size(), " samples in batches of ",
+                              options_.global_batch));
+  }
+  if (options_.max_micro_batch < 0) throw InputError("max_micro_batch cannot be negative");
   if (options_.threads < 0 || options_.threads > kMaxLoaderThreads) {
     throw InputError(c10::str("a loader takes 0 to ", kMaxLoaderThreads, " threads, not ", options_.threads));
   }
@@ -146,8 +150,13 @@ DataLoader::Iterator DataLoader::begin() {
   return ++iterator;
 }
 
-std::int64_t DataLoader::batches_per_epoch() const {
-  return (dataset_.size() - 1) / options_.global_batch + 1;
+std::int64_t DataLoader::batches_per_epoch() const { return cutting().pieces(); }
+
+std::int64_t DataLoader::batches_per_step() const { return cutting().pieces_per_batch(); }
+
+data::Cutting DataLoader::cutting() const {
+  const std::int64_t dropped = options_.drop_last ? dataset_.size() % options_.global_batch : 0;
+  return {dataset_.size() - dropped, options_.global_batch, world_.size(), options_.max_micro_batch};
 }
 
 void DataLoader::seek(std::int64_t epoch, std::int64_t batch) {
@@ -165,10 +174,16 @@ Stateful stateful(DataLoader& loader) {
       {"samples", loader.dataset_.size()},
       {"global_batch", loader.options_.global_batch},
       {"shuffle", loader.options_.shuffle ? 1 : 0},
+      {"drop_last", loader.options_.drop_last ? 1 : 0},
       {"seed", std::bit_cast<std::int64_t>(loader.world_.seed())}};
   const auto save = [&loader, order] {
+    // In global batches, which other ranks may cut otherwise.
+    const std::int64_t pieces = loader.batches_per_step();
+    if (loader.next_batch_ % pieces != 0 && loader.next_batch_ != loader.batches_per_epoch()) {
+      throw Error("a DataLoader cannot be saved between the micro-batches of a step");
+    }
     StateDict state = {{"epoch", checkpoint::number(loader.epoch_)},
-                       {"batch", checkpoint::number(loader.next_batch_)}};
+                       {"batch", checkpoint::number((loader.next_batch_ + pieces - 1) / pieces)}};
     for (const auto& [name, value] : order) state[name] = checkpoint::number(value);
     return state;
   };
@@ -180,8 +195,12 @@ Stateful stateful(DataLoader& loader) {
                                 static_cast<std::uint64_t>(value),
                                 ", which changes the data order; set it back, or choose another folder"));
     }
-    loader.seek(checkpoint::number_in<std::int64_t>(state, "epoch"),
-                checkpoint::number_in<std::int64_t>(state, "batch"));
+    const auto batch = checkpoint::number_in<std::int64_t>(state, "batch");
+    const std::int64_t end = loader.batches_per_epoch();
+    const std::int64_t pieces = loader.batches_per_step();
+    loader.seek(
+        checkpoint::number_in<std::int64_t>(state, "epoch"),
+        batch == (end + pieces - 1) / pieces ? end : std::clamp<std::int64_t>(batch, -1, end + 1) * pieces);
   };
   return {save, load};
 }

@@ -32,6 +32,8 @@ class LoopWeights {
     note_uneven();
   }
 
+  static double global_if_known(const World& world) { return world.weights_ ? world.weights_->global : 0; }
+
  private:
   void note_uneven() { may_mislead_ = may_mislead_ || (world_.size() > 1 && c10::GradMode::is_enabled()); }
 

@@ -16,7 +16,7 @@ void Checkpoint::attach_to(Engine& engine) const {
   engine.on(Event::Restoring, [&engine, store] { store->restore(engine.parts()); });
   engine.on(Event::Settled, [&engine, store, every = options_.every](const State& state) {
     const bool due = every == 0 ? state.epoch_step == 0 : state.step % every == 0;
-    if (!due && !state.finished) return;
+    if (!due && state.outcome == Outcome::Running) return;
     engine.fire(Event::Saving);
     store->save(state.step, engine.parts());
   });

@@ -11,7 +11,7 @@ namespace {
 
 class Progress {
  public:
-  Progress(Log& log, ProgressBarOptions options) : log_(log), options_(options) {}
+  Progress(Log& log, ProgressBarOptions options) : log_(log), options_(std::move(options)) {}
 
   void start(const State& state) {
     first_step_ = state.step;
@@ -25,7 +25,8 @@ class Progress {
   void show(const State& state) {
     const int columns = log_.terminal_columns();
     const Clock::time_point now = Clock::now();
-    const bool milestone = state.epoch_step == 0 || state.finished;
+    const bool at_end = state.epoch_step == 0 || state.outcome != Outcome::Running;
+    const bool milestone = at_end && options_.label.empty();
     if (!milestone && now - shown_ < (columns > 0 ? kRedrawInterval : options_.line_interval)) return;
     shown_ = now;
     const std::string head = position(state);
@@ -43,9 +44,10 @@ class Progress {
   using Clock = std::chrono::steady_clock;
   static constexpr std::chrono::milliseconds kRedrawInterval{100};
 
-  static std::string position(const State& state) {
+  std::string position(const State& state) const {
     std::ostringstream text;
-    text << "epoch " << state.epoch << "  step " << state.step;
+    text << (options_.label.empty() ? "epoch " + std::to_string(state.epoch) : options_.label);
+    text << "  step " << state.step;
     if (state.last_step) text << '/' << *state.last_step;
     return text.str();
   }
@@ -63,7 +65,7 @@ class Progress {
     for (const auto& [name, value] : values_) text << "  " << name << ' ' << std::setprecision(4) << value;
     const double rate = static_cast<double>(state.step - first_step_) / elapsed.count();
     text << "  " << std::fixed << std::setprecision(rate < 1 ? 3 : 1) << rate << " steps/s";
-    if (state.last_step && !state.finished && rate > 0) {
+    if (state.last_step && state.outcome == Outcome::Running && rate > 0) {
       const double seconds = static_cast<double>(*state.last_step - state.step) / rate;
       const auto left = static_cast<std::int64_t>(std::min(seconds, 1e12));
       text << "  " << std::setfill('0');
@@ -88,6 +90,9 @@ void ProgressBar::attach_to(Engine& engine) const {
   engine.on_rank0(Event::Started, [progress](const State& state) { progress->start(state); });
   engine.on_rank0(Event::Recorded, [progress](const State& state) { progress->note(state); });
   engine.on_rank0(Event::Settled, [progress](const State& state) { progress->show(state); });
+  for (const Event& last : {Event::Completed, Event::Failed}) {
+    engine.on_rank0(last, [&log = engine.world().log()] { log.set_status(""); });
+  }
 }
 
 }  // namespace muster

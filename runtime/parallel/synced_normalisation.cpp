@@ -9,6 +9,7 @@
 
 #include "collectives/rank0_scope.h"
 #include "runtime/parallel/batch_norm_kernels.h"
+#include "runtime/parallel/trail.h"
 
 namespace muster::parallel {
 namespace {
@@ -36,6 +37,7 @@ struct Normalisation : torch::CustomClassHolder {
       own[1].copy_(own_mean);
       own[2].copy_(own_variance);
     }
+    Trail::note_statistics(own);
     const std::vector<Tensor> all = group.channel.all_gather(own).unbind(1);
     count = all[0].sum(0);
     const Tensor weights = all[0] / count.clamp_min(1);

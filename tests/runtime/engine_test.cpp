@@ -23,8 +23,9 @@ std::string story_of(const Range& letters, const RunOptions& options) {
   tell(Event::IterationCompleted, ")");
   tell(Event::EpochCompleted, "]");
   tell(Event::Completed, " completed");
-  engine.on(Event::Settled,
-            [&](const State& state) { story += std::to_string(state.step) + (state.finished ? "!" : ""); });
+  engine.on(Event::Settled, [&](const State& state) {
+    story += std::to_string(state.step) + (state.outcome == Outcome::Running ? "" : "!");
+  });
   engine.run(letters, [&](char letter) { story += letter; }, options);
   return story;
 }

@@ -13,6 +13,10 @@
 
 namespace muster {
 
+namespace data {
+class Cutting;
+}
+
 /// One rank's shard of a global batch: its samples, stacked, on the world's device.
 struct Batch {
   at::Tensor data;
@@ -36,6 +40,11 @@ struct LoaderOptions {
   /// The weight of a shard, if the loss is a mean over something other than samples, such as tokens. It gets
   /// the batch before that goes to the GPU.
   std::function<double(const Batch&)> weigh{};
+  /// Leaves out the last global batch of each epoch, if it is short.
+  bool drop_last = false;
+  /// The most samples that a rank gets at once; 0 sets no limit. Larger shards come as several batches in a
+  /// row, which an Engine takes as one step, so that a trainer accumulates them.
+  std::int64_t max_micro_batch = 0;
 };
 
 /// Cuts a dataset into global batches, and gives this rank its shard of each. Over all ranks, every sample
@@ -70,7 +79,11 @@ class DataLoader {
   Iterator begin();
   static std::default_sentinel_t end() { return {}; }
 
+  /// How many batches a whole loop gives.
   std::int64_t batches_per_epoch() const;
+  /// How many of them make a global batch: 1, unless max_micro_batch cuts it. A short last one may take
+  /// fewer.
+  std::int64_t batches_per_step() const;
   /// The number of whole epochs done.
   std::int64_t epoch() const { return epoch_; }
   /// Has the next loop start at this batch of this epoch, both counted from 0. No sample is read to get
@@ -81,6 +94,8 @@ class DataLoader {
   friend Stateful stateful(DataLoader& loader);
 
  private:
+  data::Cutting cutting() const;
+
   Dataset dataset_;
   World& world_;
   LoaderOptions options_;

@@ -1,25 +1,34 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
-#include <map>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <type_traits>
+#include <typeinfo>
 #include <utility>
+#include <vector>
 
 #include <muster/detail/feed.h>
 #include <muster/events.h>
+#include <muster/profile.h>
 #include <muster/state_dict.h>
+#include <muster/values.h>
 #include <muster/world.h>
 
 namespace muster {
 
-/// When a run ends: at whichever limit comes first, or with neither after one epoch. Both include the steps
-/// of a restored checkpoint, so raising one extends a run that was saved as finished.
+/// A run is done at whichever of `epochs` and `max_steps` comes first, or with neither after one epoch. Both
+/// include the steps of a restored checkpoint, so raising one extends a run that was done or stopped.
 struct RunOptions {
   std::optional<std::int64_t> epochs{};
   std::optional<std::int64_t> max_steps{};
+  /// Makes an epoch so many steps, and not one pass over the data. The data then goes on from one epoch into
+  /// the next, and starts again when it runs out.
+  std::optional<std::int64_t> epoch_length{};
+  /// Suspends the run after so many more epochs. A restart by the launcher counts as the same job.
+  std::optional<std::int64_t> epochs_per_job{};
 };
 
 /// Runs a step function over data, and fires events. Every rank makes the same engine and runs it.
@@ -28,20 +37,23 @@ class Engine {
   explicit Engine(World& world) : Engine(world, 1) {}
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
-  virtual ~Engine() = default;
+  virtual ~Engine();
 
   /// The handlers of an event run in the order in which they were added.
-  void on(Event event, Filter filter, Handler handler);
-  void on(Event event, Handler handler) { on(event, {}, std::move(handler)); }
+  HandlerId on(const Event& event, Filter filter, Handler handler);
+  HandlerId on(const Event& event, Handler handler) { return on(event, {}, std::move(handler)); }
 
   /// The same, on rank 0 alone. A collective in such a handler throws at once, since it could only hang.
-  void on_rank0(Event event, Filter filter, Handler handler);
-  void on_rank0(Event event, Handler handler) { on_rank0(event, {}, std::move(handler)); }
+  HandlerId on_rank0(const Event& event, Filter filter, Handler handler);
+  HandlerId on_rank0(const Event& event, Handler handler) { return on_rank0(event, {}, std::move(handler)); }
+
+  /// The handler is not called again. It may remove itself.
+  void remove(HandlerId handler);
 
   /// Adds a ready-made set of handlers, such as Checkpoint: anything with `attach_to(Engine&)`.
   template <typename Attachment>
   void attach(Attachment&& attachment) {
-    std::forward<Attachment>(attachment).attach_to(*this);
+    adopt(typeid(Attachment), [&] { std::forward<Attachment>(attachment).attach_to(*this); });
   }
 
   /// Has checkpoints keep `part`, in place of any earlier one of that name. The engine itself tracks "engine"
@@ -52,10 +64,17 @@ class Engine {
   void record(const std::string& name, double value);
 
   /// Calls the handlers of an event.
-  void fire(Event event);
+  void fire(const Event& event);
 
-  /// Calls `step` with each element of `data`, epoch after epoch. Every call counts from step 0, unless it
-  /// restores a checkpoint. `data` is a DataLoader, or any other range: that is not sharded, and to resume in
+  /// Ends the run on all ranks after the current step. One rank may ask alone, on any thread. Checkpoints
+  /// keep the stop: a resumed run has nothing to do, unless its limits are new.
+  void stop(std::string reason);
+  /// The same, but the next run goes on from here: in this process, or from a checkpoint.
+  void suspend(std::string reason);
+
+  /// Calls `step` with each element of `data`, epoch after epoch, and records the Values that it may return.
+  /// Every call counts from step 0, unless it restores a checkpoint or follows a suspended run. `data` is a
+  /// DataLoader, or any other range of the same length on all ranks: that is not sharded, and to resume in
   /// mid-epoch it is read past the steps done, so it must give the same elements again.
   template <typename Data, typename Step>
   const State& run(Data&& data, Step step, const RunOptions& options = {}) {
@@ -69,28 +88,35 @@ class Engine {
   World& world() const { return world_; }
   const State& state() const { return state_; }
   const Parts& parts() const { return parts_; }
+  /// Those of the current or last run.
+  const RunOptions& run_options() const;
+  Profile profile() const;
 
  protected:
   /// An engine that calls the step function with several batches in each step.
   Engine(World& world, std::int64_t accumulation);
-  detail::BatchPlace batch_place() const { return place_; }
+
+  /// Calls `attach`, and names the handlers that it adds after the attachment.
+  void adopt(const std::type_info& attachment, const std::function<void()>& attach);
+  bool has_handlers(const Event& event) const;
+  /// The names in all the Event::measured() that have a handler.
+  static std::vector<std::string> awaited_metrics(const Engine& engine);
+  detail::BatchPlace batch_place() const;
+  /// Takes values of the current batch, as if the step had returned them.
+  void note(const Values& values);
 
  private:
-  /// Called after the last batch of each step.
+  /// Called after the last batch of each step, when its values have been recorded.
   virtual void finish_step() {}
 
   const State& drive(detail::Feed& feed, const RunOptions& options);
-  void advance(detail::Feed& feed);
-  void feed_step(detail::Feed& feed);
-  void publish_recorded();
 
+  class Loop;
   World& world_;
-  std::int64_t accumulation_;
-  detail::BatchPlace place_;
   State state_;
-  bool publishing_ = false;
   Parts parts_;
-  std::map<Event, std::deque<Handler>> handlers_;
+  std::unique_ptr<detail::HandlerTable> handlers_;
+  std::unique_ptr<Loop> loop_;
 };
 
 }  // namespace muster

@@ -1,6 +1,8 @@
 #pragma once
 
 // All of Muster's runtime.
+#include <muster/batch_plan.h>
+#include <muster/best_models.h>
 #include <muster/checkpoint.h>
 #include <muster/checkpoint_store.h>
 #include <muster/clipping.h>
@@ -12,22 +14,30 @@
 #include <muster/distributed_optimizer.h>
 #include <muster/engine.h>
 #include <muster/error.h>
+#include <muster/evaluator.h>
 #include <muster/hyperparameters.h>
 #include <muster/join.h>
 #include <muster/log.h>
+#include <muster/meter.h>
+#include <muster/metrics.h>
 #include <muster/metrics_log.h>
+#include <muster/non_finite_guard.h>
 #include <muster/optimizers.h>
 #include <muster/precision.h>
+#include <muster/profiler.h>
 #include <muster/progress_bar.h>
 #include <muster/random.h>
 #include <muster/readers.h>
 #include <muster/report_failure.h>
 #include <muster/safetensors.h>
+#include <muster/schedule.h>
 #include <muster/script_module.h>
 #include <muster/state_dict.h>
+#include <muster/stopping.h>
 #include <muster/sync_batch_norm.h>
-#include <muster/torch_dataset.h>
 #include <muster/tensorboard.h>
+#include <muster/torch_dataset.h>
 #include <muster/trainer.h>
 #include <muster/transforms.h>
+#include <muster/weight_average.h>
 #include <muster/world.h>

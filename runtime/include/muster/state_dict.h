@@ -36,6 +36,8 @@ struct Stateful {
   bool per_rank = false;
   /// Whether `save` communicates, so that every rank must call it. It is still rank 0's result that is kept.
   bool collective = false;
+  /// Whether the part may join a run midway: if a checkpoint lacks it, it stays as it is, with a notice.
+  bool optional = false;
 };
 
 /// Parts by name. A name has letters, digits, '_' and '-', and becomes the name of a file.

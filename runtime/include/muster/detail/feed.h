@@ -1,9 +1,13 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <iterator>
 #include <optional>
+#include <type_traits>
 #include <utility>
+
+#include <muster/values.h>
 
 // The thin layer between Engine and the types of the user's data. Not for use outside Muster.
 namespace muster::detail {
@@ -20,12 +24,14 @@ class Feed {
  public:
   virtual ~Feed() = default;
   virtual std::optional<std::int64_t> length() const = 0;
+  /// How many batches in a row belong to one step.
+  virtual std::int64_t batches_per_step() const = 0;
   virtual bool seeks() const = 0;
-  /// Opens `epoch`, counted from 0, after its first `done` batches.
-  virtual void open(std::int64_t epoch, std::int64_t done) = 0;
+  /// Opens a pass over the data, counted from 0, after its first `done` batches.
+  virtual void open(std::int64_t pass, std::int64_t done) = 0;
   /// Moves to the next batch, if there is one.
   virtual bool fetch() = 0;
-  virtual void step() = 0;
+  virtual Values step() = 0;
   virtual void close() = 0;
 };
 
@@ -50,11 +56,19 @@ class RangeFeed final : public Feed {
     }
   }
 
+  std::int64_t batches_per_step() const override {
+    if constexpr (requires { data_.batches_per_step(); }) {
+      return data_.batches_per_step();
+    } else {
+      return 1;
+    }
+  }
+
   bool seeks() const override { return Seekable<Data>; }
 
-  void open(std::int64_t epoch, std::int64_t done) override {
+  void open(std::int64_t pass, std::int64_t done) override {
     if constexpr (Seekable<Data>) {
-      data_.seek(epoch, done);
+      data_.seek(pass, done);
     } else {
       while (done > 0 && fetch()) --done;
     }
@@ -69,7 +83,17 @@ class RangeFeed final : public Feed {
     return *cursor_ != std::end(data_);
   }
 
-  void step() override { step_(**cursor_); }
+  Values step() override {
+    using Result = std::remove_cvref_t<decltype(step_(**cursor_))>;
+    if constexpr (std::is_void_v<Result>) {
+      step_(**cursor_);
+      return {};
+    } else {
+      static_assert(std::same_as<Result, Values>, "a step returns nothing, or muster::Values");
+      return step_(**cursor_);
+    }
+  }
+
   void close() override { cursor_.reset(); }
 
  private:

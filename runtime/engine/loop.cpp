@@ -1,0 +1,260 @@
+#include "runtime/engine/loop.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <utility>
+
+#include "collectives/rank0_scope.h"
+#include "runtime/checkpoint/random_state.h"
+#include "runtime/data/loop_weights.h"
+#include "runtime/engine/handler_table.h"
+
+namespace muster {
+
+using Booking = detail::Timesheet::Booking;
+
+Engine::Loop::Loop(Engine& engine, std::int64_t accumulation)
+    : engine_(engine), state_(engine.state_), handlers_(*engine.handlers_), position_{accumulation} {
+  if (accumulation < 1) throw InputError(c10::str("accumulation must be at least 1, not ", accumulation));
+  const auto save = [this] {
+    StateDict saved = position_.save(state_);
+    for (const auto& [event, count] : handlers_.firings) saved["fired." + event] = checkpoint::number(count);
+    return saved;
+  };
+  const auto load = [this](const StateDict& saved) {
+    position_.load(saved, state_, /*restarted=*/engine_.world_.restart_count() > 0);
+    for (const auto& [event, count] : checkpoint::entries_under(saved, "fired.")) {
+      handlers_.firings[event] = checkpoint::number_in<std::int64_t>(saved, "fired." + event);
+    }
+  };
+  engine.track("engine", {save, load});
+}
+
+void Engine::Loop::run(detail::Feed& feed, const RunOptions& run_options) {
+  if (feed_) throw Error("an engine cannot run within its own run; make a second one");
+  collectives::Rank0Scope::refuse("the run of an engine");
+  position_.limits = detail::Limits::of(run_options);
+  options = run_options;
+  feed_ = &feed;
+  const Booking booking(handlers_.timesheet(), handlers_.timesheet().rest);
+  try {
+    reset();
+    start();
+    while (state_.outcome == Outcome::Running) {
+      advance();
+      conclude_step();
+    }
+    complete();
+  } catch (...) {
+    fail();
+    throw;
+  }
+}
+
+void Engine::Loop::record(const std::string& name, double value) {
+  if (name.empty() || name == "step" || name == "epoch") {
+    throw InputError("a metric cannot be named '" + name + "'");
+  }
+  if (publishing_) {
+    throw Error("'" + name + "' was recorded at Event::Recorded, which is too late for some loggers");
+  }
+  state_.metrics[name] = state_.recorded[name] = value;
+  unannounced_.insert(name);
+}
+
+void Engine::Loop::reset() {
+  if (state_.outcome != Outcome::Suspended || state_.error) {
+    state_ = {};
+    position_.pass = position_.pass_step = 0;
+    handlers_.firings.clear();
+  }
+  batches_per_step_ = position_.accumulation * feed_->batches_per_step();
+  pass_length_ = feed_->length();
+  if (pass_length_) pass_length_ = (*pass_length_ + batches_per_step_ - 1) / batches_per_step_;
+  position_.fixed_epoch_length = options.epoch_length.value_or(0);
+  position_.job_start.reset();
+  state_.epoch_length = options.epoch_length ? options.epoch_length : pass_length_;
+  state_.last_step = position_.limits.last_step(state_.epoch_length);
+  state_.outcome = Outcome::Running;
+  state_.reason.clear();
+  feed_is_open_ = false;
+  handlers_.reset_profile();
+}
+
+void Engine::Loop::start() {
+  Log& log = engine_.world_.log();
+  engine_.fire(Event::Restoring);
+  if (options.epochs_per_job && !position_.job_start) position_.job_start = detail::epochs_done(state_);
+  if (state_.outcome == Outcome::Stopped) {
+    log.info(c10::str("nothing to do: the run was stopped at step ", state_.step, " (", state_.reason,
+                      "); give it another limit of epochs or steps to go on"));
+  } else if (position_.limits.reached(state_)) {
+    state_.outcome = Outcome::Done;
+    if (state_.step > 0) {
+      log.info(
+          c10::str("nothing to do: the run is already at step ", state_.step, ", in epoch ", state_.epoch));
+    }
+  } else if (position_.pass_step > 0 && !feed_->seeks()) {
+    log.warn(
+        "the data is no DataLoader, so it is read past the steps done; if it shuffles by itself, "
+        "this epoch repeats some samples and misses others");
+  }
+
+  // An unbroken run has not come by here at this step, so what the handlers draw or measure must not count.
+  const Stateful generators = checkpoint::random_state(engine_.world_.device());
+  const StateDict resumed = state_.step > 0 ? generators.save() : StateDict();
+  engine_.fire(Event::Started);
+  generators.load(resumed);
+  unannounced_.clear();
+  if (auto request = share_news(); request && state_.outcome == Outcome::Running) end_early(*request);
+  publish_recorded();
+}
+
+// One step, with the start and the end of its epoch if they fall on it. Data that does not tell its length
+// ends its epoch in a call of its own.
+void Engine::Loop::advance() {
+  if (state_.epoch_step == 0) {
+    ++state_.epoch;
+    engine_.fire(Event::EpochStarted);
+  }
+  const auto begun = std::chrono::steady_clock::now();
+  if (fetch_for_new_step() || (options.epoch_length && fetch_for_new_step())) {
+    ++state_.step;
+    ++state_.epoch_step;
+    engine_.fire(Event::IterationStarted);
+    step();
+    state_.step_time = std::chrono::steady_clock::now() - begun;
+    engine_.fire(Event::IterationCompleted);
+    if (++position_.pass_step == pass_length_) end_pass();
+    if (state_.epoch_step != state_.epoch_length) return;
+  }
+  engine_.fire(Event::EpochCompleted);
+  state_.epoch_step = 0;
+}
+
+// If there is no batch, the pass has been ended.
+bool Engine::Loop::fetch_for_new_step() {
+  if (fetch()) return true;
+  if (position_.pass_step == 0) throw InputError(c10::str("the data has no batch for epoch ", state_.epoch));
+  end_pass();
+  return false;
+}
+
+bool Engine::Loop::fetch() {
+  engine_.fire(Event::FetchStarted);
+  {
+    const Booking booking(handlers_.timesheet(), handlers_.timesheet().data);
+    if (!std::exchange(feed_is_open_, true))
+      feed_->open(position_.pass, position_.pass_step * batches_per_step_);
+    if (!feed_->fetch()) return false;
+  }
+  engine_.fire(Event::FetchCompleted);
+  return true;
+}
+
+// The step's first batch has been fetched.
+void Engine::Loop::step() {
+  const Booking booking(handlers_.timesheet(), handlers_.timesheet().step);
+  const World& world = engine_.world_;
+  const std::int64_t left =
+      feed_->length().value_or(detail::kNoLimit) - position_.pass_step * batches_per_step_;
+  means.clear();
+  for (place = {.count = std::clamp<std::int64_t>(left, 1, batches_per_step_)};; ++place.index) {
+    means.add(feed_->step(), world);
+    state_.samples += data::LoopWeights::global_if_known(world);
+    if (place.is_last() || !fetch()) break;
+  }
+  for (const auto& [name, mean] : means.reduce(world.communicator())) record(name, mean);
+  engine_.finish_step();
+}
+
+void Engine::Loop::end_pass() {
+  const Booking booking(handlers_.timesheet(), handlers_.timesheet().data);
+  feed_->close();
+  feed_is_open_ = false;
+  ++position_.pass;
+  position_.pass_step = 0;
+}
+
+void Engine::Loop::conclude_step() {
+  const std::optional<detail::Agreement::Request> request = share_news();
+  if (position_.limits.reached(state_)) {
+    state_.outcome = Outcome::Done;
+  } else if (request) {
+    end_early(*request);
+  } else if (options.epochs_per_job &&
+             detail::epochs_done(state_) - *position_.job_start >= *options.epochs_per_job) {
+    end_early({Outcome::Suspended, c10::str("epochs_per_job is ", *options.epochs_per_job)});
+  }
+  if (state_.outcome == Outcome::Done || state_.outcome == Outcome::Stopped) {
+    engine_.fire(Event::Finishing);
+    share_news();
+  }
+  publish_recorded();
+  engine_.fire(Event::Settled);
+}
+
+// Fires Event::measured() for what rank 0 has recorded, and returns what any rank has asked for by then.
+std::optional<detail::Agreement::Request> Engine::Loop::share_news() {
+  std::set<std::string> announced;  // so that a handler may record the value that it waits for
+  while (true) {
+    std::map<std::string, double> awaited;
+    for (const std::string& name : std::exchange(unannounced_, {})) {
+      if (!announced.contains(name) && handlers_.has(Event::measured(name)))
+        awaited[name] = state_.metrics[name];
+    }
+    const auto news = agreement.exchange(engine_.world_.communicator(), state_, awaited);
+    if (news.measured.empty()) return news.request;
+    if (news.request) agreement.ask(*news.request);
+    for (const auto& [name, value] : news.measured) state_.metrics[name] = value;
+    for (const auto& [name, value] : news.measured)
+      engine_.fire(Event::measured(*announced.insert(name).first));
+  }
+}
+
+void Engine::Loop::end_early(detail::Agreement::Request request) {
+  state_.outcome = request.outcome;
+  state_.reason = std::move(request.reason);
+  engine_.world_.log().info(c10::str(state_.outcome == Outcome::Stopped ? "stopping" : "suspending",
+                                     " the run at step ", state_.step, ": ", state_.reason));
+  engine_.fire(Event::Stopping);
+}
+
+void Engine::Loop::publish_recorded() {
+  if (state_.recorded.empty()) return;
+  const collectives::Rank0Scope scope;  // other ranks may have recorded nothing
+  publishing_ = true;
+  engine_.fire(Event::Recorded);
+  publishing_ = false;
+  state_.recorded.clear();
+}
+
+void Engine::Loop::complete() {
+  feed_->close();
+  for (const std::string& name : handlers_.awaited_metrics()) {
+    if (state_.outcome != Outcome::Done || state_.step == 0 || state_.metrics.contains(name)) continue;
+    engine_.world_.log().warn("a handler has waited for '" + name + "', which was never recorded");
+  }
+  engine_.fire(Event::Completed);
+  publish_recorded();
+  agreement.forget_request();
+  feed_ = nullptr;
+}
+
+void Engine::Loop::fail() {
+  std::exchange(feed_, nullptr)->close();
+  agreement.forget_request();
+  publishing_ = false;
+  state_.error = std::current_exception();
+  const collectives::Rank0Scope scope;  // the other ranks may know of nothing
+  handlers_.fire(Event::Failed, state_, /*on_error=*/[] {
+    try {
+      throw;
+    } catch (const std::exception& second) {  // must not hide the first cause
+      std::fputs(c10::str("a handler of Event::Failed has failed too: ", second.what(), "\n").c_str(),
+                 stderr);
+    }
+  });
+}
+
+}  // namespace muster

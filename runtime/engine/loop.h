@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+
+#include <muster/engine.h>
+
+#include "runtime/engine/agreement.h"
+#include "runtime/engine/position.h"
+#include "runtime/engine/step_means.h"
+
+namespace muster {
+
+/// The one run loop: what happens when, from Event::Restoring to Event::Completed.
+class Engine::Loop {
+ public:
+  Loop(Engine& engine, std::int64_t accumulation);
+
+  void run(detail::Feed& feed, const RunOptions& run_options);
+  void record(const std::string& name, double value);
+
+  RunOptions options;
+  detail::BatchPlace place;
+  detail::StepMeans means;
+  detail::Agreement agreement;
+
+ private:
+  void reset();
+  void start();
+  void advance();
+  bool fetch_for_new_step();
+  bool fetch();
+  void step();
+  void end_pass();
+  void conclude_step();
+  std::optional<detail::Agreement::Request> share_news();
+  void end_early(detail::Agreement::Request request);
+  void publish_recorded();
+  void complete();
+  void fail();
+
+  Engine& engine_;
+  State& state_;
+  detail::HandlerTable& handlers_;
+  detail::Position position_;
+  detail::Feed* feed_ = nullptr;  // during a run
+  bool feed_is_open_ = false;
+  std::int64_t batches_per_step_ = 1;
+  std::optional<std::int64_t> pass_length_;
+  std::set<std::string> unannounced_;  // recorded in this step, and not yet fired as Event::measured()
+  bool publishing_ = false;
+};
+
+}  // namespace muster

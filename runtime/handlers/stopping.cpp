@@ -1,0 +1,86 @@
+#include <memory>
+
+#include <muster/stopping.h>
+
+#include "runtime/handlers/handler_state.h"
+#include "runtime/handlers/streak.h"
+
+namespace muster {
+namespace {
+
+// The time of a job and of its run, in seconds.
+struct RunClock {
+  using Clock = std::chrono::steady_clock;
+
+  double since_start() const { return std::chrono::duration<double>(Clock::now() - started).count(); }
+  double job() const { return job_before + since_start(); }
+  double total() const { return total_before + since_start(); }
+
+  Clock::time_point started = Clock::now();
+  double job_before = 0;
+  double total_before = 0;
+};
+
+}  // namespace
+
+EarlyStopping::EarlyStopping(Score score, EarlyStoppingOptions options)
+    : score_(std::move(score)), options_(options) {
+  if (options.patience < 1) throw InputError(c10::str("patience must be at least 1, not ", options.patience));
+  if (!(options.min_delta >= 0))
+    throw InputError(c10::str("min_delta must be at least 0, not ", options.min_delta));
+}
+
+void EarlyStopping::attach_to(Engine& engine) const {
+  using handlers::Streak;
+  const auto streak = std::make_shared<Streak>();
+  handlers::track_beside(
+      engine, "early_stopping",
+      {.save = [streak, score = score_] { return streak->save(score); },
+       .load = [streak, score = score_](const StateDict& saved) { *streak = Streak::load(saved, score); }});
+  handlers::on_fresh_start(engine, [streak] { *streak = {}; });
+  engine.on(Event::measured(score_.metric),
+            [&engine, streak, score = score_, options = options_](const State& state) {
+              streak->add(score, state.metrics.at(score.metric), options.min_delta);
+              if (streak->since_best < options.patience) return;
+              engine.stop(c10::str(score.metric, " has been no better than ", streak->best, " for ",
+                                   streak->since_best, streak->since_best == 1 ? " score" : " scores"));
+            });
+}
+
+TimeLimit::TimeLimit(TimeLimitOptions options) : options_(options) {
+  if (!options.per_job && !options.total) throw InputError("a time limit needs per_job or total");
+  for (const auto& limit : {options.per_job, options.total}) {
+    if (limit && !(limit->count() > 0))
+      throw InputError(c10::str("a time limit must be above 0, not ", limit->count()));
+  }
+}
+
+void TimeLimit::attach_to(Engine& engine) const {
+  const auto clock = std::make_shared<RunClock>();
+  const auto save = [&engine, clock] {
+    const bool job_goes_on = engine.state().outcome == Outcome::Running;
+    return StateDict{{"job_seconds", checkpoint::number(job_goes_on ? clock->job() : 0)},
+                     {"total_seconds", checkpoint::number(clock->total())}};
+  };
+  const auto load = [&engine, clock](const StateDict& saved) {
+    if (engine.world().restart_count() > 0)
+      clock->job_before = checkpoint::number_in<double>(saved, "job_seconds");
+    clock->total_before = checkpoint::number_in<double>(saved, "total_seconds");
+  };
+  handlers::track_beside(engine, "time_limit", {save, load});
+  handlers::on_fresh_start(engine, [clock] { *clock = {}; });
+  engine.on(Event::Started, [clock] { clock->started = RunClock::Clock::now(); });
+  engine.on(Event::Completed, [clock] { *clock = {.total_before = clock->total()}; });
+
+  const auto check = [&engine, clock, options = options_] {
+    if (options.total && clock->total() >= options.total->count()) {
+      engine.stop(c10::str("the run has used its ", options.total->count(), " s"));
+    } else if (options.per_job && clock->job() >= options.per_job->count()) {
+      engine.suspend(c10::str("this job has used its ", options.per_job->count(), " s"));
+    }
+  };
+  engine.on_rank0(Event::IterationCompleted, check);
+  engine.on_rank0(Event::EpochCompleted, check);
+}
+
+}  // namespace muster

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include <muster/engine.h>
+#include <muster/metrics.h>
+
+namespace muster {
+
+/// Adds up metrics over the batches of all ranks. Copies share the sums.
+class Meter {
+ public:
+  /// An engine records its figures as "NAME/METRIC".
+  Meter(World& world, Metrics metrics, std::string name = "train");
+
+  /// Counts a batch of this rank, unless its Batch::weight is 0. No other rank is waited for.
+  void add(const Prediction& prediction, double weight) const;
+  /// The figures of all that was added since reset(), the same on all ranks. With nothing added, there are
+  /// none. Collective.
+  StateDict results() const;
+  void reset() const;
+
+  /// For metrics of the training itself: has the engine record the figures that are single numbers after each
+  /// epoch, and reset the meter. Checkpoints keep the sums.
+  void attach_to(Engine& engine) const;
+
+ private:
+  struct Tallies;
+  std::shared_ptr<Tallies> tallies_;
+};
+
+struct RunningAverageOptions {
+  /// What stays of the average in each step.
+  double decay = 0.98;
+};
+
+/// Records an exponential moving average of a value of the steps as "METRIC_average". It is corrected for its
+/// start, and leaves out values that are not finite.
+class RunningAverage {
+ public:
+  explicit RunningAverage(std::string metric, RunningAverageOptions options = {});
+  void attach_to(Engine& engine) const;
+
+ private:
+  std::string metric_;
+  RunningAverageOptions options_;
+};
+
+/// Records the samples of all ranks that each step has taken in a second, its fetch included, but not the
+/// handlers after it. Samples are what batches weigh: see World::global_batch_weight().
+class Throughput {
+ public:
+  explicit Throughput(std::string metric = "train/samples_per_second") : metric_(std::move(metric)) {}
+  void attach_to(Engine& engine) const;
+
+ private:
+  std::string metric_;
+};
+
+}  // namespace muster

@@ -1,0 +1,175 @@
+#include <algorithm>
+#include <cmath>
+#include <memory>
+
+#include <muster/schedule.h>
+#include <torch/optim/optimizer.h>
+
+#include "runtime/handlers/handler_state.h"
+#include "runtime/handlers/streak.h"
+#include "runtime/optim/schedule_checks.h"
+
+namespace muster {
+namespace {
+
+// A Scheduler's work for one engine.
+class RateSetter {
+ public:
+  RateSetter(Engine& engine, torch::optim::Optimizer& optimizer, Schedule schedule, ScheduleOptions options)
+      : engine_(engine), optimizer_(optimizer), schedule_(std::move(schedule)), options_(std::move(options)) {
+    adopt_new_groups();
+  }
+
+  void set_rates(const State& state) {
+    adopt_new_groups();
+    const double factor = scheduled(state) * scaled(state) * plateau_.factor;
+    if (!(factor >= 0) || std::isinf(factor)) {
+      throw InputError(c10::str("the schedule gives the factor ", factor, " at step ", state.step));
+    }
+    for (std::size_t group = 0; group < rates_.size(); ++group) {
+      optimizer_.param_groups()[group].options().set_lr(rates_[group] * factor);
+    }
+  }
+
+  void take_score(const State& state) {
+    if (place_of(state) < options_.warm_up || epochs_of(state) < options_.scaling.warm_up_epochs) return;
+    const Plateau& rule = *options_.plateau;
+    handlers::Streak& streak = plateau_.streak;
+    streak.add(rule.score, state.metrics.at(rule.score.metric), rule.threshold * std::abs(streak.best));
+    if (plateau_.cooldown > 0) {
+      --plateau_.cooldown;
+      streak.since_best = 0;
+    }
+    if (streak.since_best <= rule.patience) return;
+    const double before =
+        std::exchange(plateau_.factor, std::max(plateau_.factor * rule.factor, rule.min_factor));
+    plateau_.cooldown = rule.cooldown;
+    streak.since_best = 0;
+    if (plateau_.factor == before) return;
+    engine_.world().log().info(c10::str(rule.score.metric, " is on a plateau at ", streak.best,
+                                        ": the learning rate is now x", plateau_.factor));
+  }
+
+  void start_afresh() { plateau_ = {}; }
+
+  StateDict save() const {
+    StateDict saved = options_.plateau ? plateau_.streak.save(options_.plateau->score) : StateDict();
+    saved["plateau_factor"] = checkpoint::number(plateau_.factor);
+    saved["cooldown"] = checkpoint::number(plateau_.cooldown);
+    for (const auto& [name, value] : settings()) saved["settings." + name] = checkpoint::number(value);
+    return saved;
+  }
+
+  void load(const StateDict& saved) {
+    plateau_ = {
+        checkpoint::number_in<double>(saved, "plateau_factor"),
+        checkpoint::number_in<std::int64_t>(saved, "cooldown"),
+        options_.plateau ? handlers::Streak::load(saved, options_.plateau->score) : handlers::Streak()};
+    std::string changes;
+    for (const auto& [name, now] : settings()) {
+      if (!saved.contains("settings." + name)) continue;
+      const auto before = checkpoint::number_in<double>(saved, "settings." + name);
+      if (before != now) changes += c10::str(name, " was ", before, " and is now ", now, ", ");
+    }
+    if (!changes.empty())
+      engine_.world().log().warn("the schedule's " + changes + "so the learning rate may jump");
+  }
+
+ private:
+  struct PlateauState {
+    double factor = 1;
+    std::int64_t cooldown = 0;
+    handlers::Streak streak{};
+  };
+
+  void adopt_new_groups() {
+    const auto& groups = optimizer_.param_groups();
+    while (rates_.size() < groups.size()) rates_.push_back(groups[rates_.size()].options().get_lr());
+  }
+
+  std::map<std::string, double> settings() const {
+    std::map<std::string, double> values = {{"warm_up", options_.warm_up},
+                                            {"scaling", options_.scaling.factor}};
+    if (const std::optional<double> end = length()) values["length"] = *end;
+    for (std::size_t group = 0; group < rates_.size(); ++group)
+      values[c10::str("lr.", group)] = rates_[group];
+    return values;
+  }
+
+  // Before the current step, or its epoch. Epochs of unknown length count only when they are whole.
+  double epochs_of(const State& state) const {
+    if (!state.epoch_length || options_.once_per_epoch) return static_cast<double>(state.epoch - 1);
+    return static_cast<double>(state.step - 1) / static_cast<double>(*state.epoch_length);
+  }
+
+  double place_of(const State& state) const {
+    if (options_.unit == ScheduleUnit::Epoch) return epochs_of(state);
+    return static_cast<double>(state.step - (options_.once_per_epoch ? state.epoch_step : 1));
+  }
+
+  std::optional<double> length() const {
+    if (options_.length) return options_.length;
+    const RunOptions& run = engine_.run_options();
+    const State& state = engine_.state();
+    if (options_.unit == ScheduleUnit::Step) return run.max_steps ? run.max_steps : state.last_step;
+    if (run.epochs || !run.max_steps) return run.epochs.value_or(1);
+    if (!state.epoch_length) return std::nullopt;
+    return static_cast<double>(*run.max_steps) / static_cast<double>(*state.epoch_length);
+  }
+
+  double scheduled(const State& state) const {
+    const double now = place_of(state);
+    const double factor = schedule_({std::max(now, options_.warm_up), options_.warm_up, length()});
+    return now < options_.warm_up ? factor * std::lerp(options_.warm_up_from, 1.0, now / options_.warm_up)
+                                  : factor;
+  }
+
+  double scaled(const State& state) const {
+    const auto [factor, epochs] = options_.scaling;
+    return epochs_of(state) < epochs ? std::lerp(1.0, factor, epochs_of(state) / epochs) : factor;
+  }
+
+  Engine& engine_;
+  torch::optim::Optimizer& optimizer_;
+  Schedule schedule_;
+  ScheduleOptions options_;
+  std::vector<double> rates_;
+  PlateauState plateau_;
+};
+
+}  // namespace
+
+Scheduler::Scheduler(torch::optim::Optimizer& optimizer, Schedule schedule, ScheduleOptions options)
+    : optimizer_(optimizer), schedule_(std::move(schedule)), options_(std::move(options)) {
+  if (!schedule_) throw InputError("a Scheduler needs a schedule");
+  require_at_least_0("warm_up", options_.warm_up);
+  require_at_least_0("warm_up_from", options_.warm_up_from);
+  require_at_least_0("length", options_.length.value_or(0));
+  require_at_least_0("the scaling factor", options_.scaling.factor);
+  require_at_least_0("warm_up_epochs", options_.scaling.warm_up_epochs);
+  if (!options_.plateau) return;
+  const Plateau& plateau = *options_.plateau;
+  if (!(plateau.factor > 0 && plateau.factor < 1)) {
+    throw InputError(c10::str("a plateau's factor must be between 0 and 1, not ", plateau.factor));
+  }
+  if (!(plateau.min_factor >= 0 && plateau.min_factor <= 1)) {
+    throw InputError(c10::str("min_factor must be from 0 to 1, not ", plateau.min_factor));
+  }
+  require_at_least_0("patience", static_cast<double>(plateau.patience));
+  require_at_least_0("threshold", plateau.threshold);
+  require_at_least_0("cooldown", static_cast<double>(plateau.cooldown));
+}
+
+void Scheduler::attach_to(Engine& engine) const {
+  const auto setter = std::make_shared<RateSetter>(engine, optimizer_, schedule_, options_);
+  handlers::track_beside(engine, "schedule",
+                         {.save = [setter] { return setter->save(); },
+                          .load = [setter](const StateDict& saved) { setter->load(saved); }});
+  handlers::on_fresh_start(engine, [setter] { setter->start_afresh(); });
+  engine.on(Event::IterationStarted, [setter](const State& state) { setter->set_rates(state); });
+  if (!options_.plateau) return;
+  engine.on(Event::measured(options_.plateau->score.metric),
+            [setter](const State& state) { setter->take_score(state); });
+}
+
+}  // namespace muster
