@@ -8,6 +8,6 @@ add_executable(plain_loop plain_loop/main.cpp)
 target_link_libraries(plain_loop PRIVATE muster::runtime)
 muster_uses_torch(plain_loop)
 
-add_executable(language_model language_model/main.cpp language_model/flags.cpp language_model/text_file.cpp)
+add_executable(language_model language_model/main.cpp language_model/flags.cpp)
 target_link_libraries(language_model PRIVATE muster::runtime cxxopts::cxxopts)
 muster_uses_torch(language_model)

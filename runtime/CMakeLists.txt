@@ -1,15 +1,23 @@
 find_package(spdlog REQUIRED)
 find_package(ZLIB REQUIRED)
+find_path(STB_INCLUDE_DIR stb_image.h PATH_SUFFIXES stb REQUIRED)
 
 # LibTorch's include/ holds another fmt than the one spdlog was built with, so the log must not see it.
 muster_library(log loggers/log.cpp)
 target_link_libraries(muster_log PRIVATE muster::formats spdlog::spdlog)
 
+# The formats of datasets, which need no LibTorch.
+muster_library(data_files
+  data/files/cifar.cpp data/files/data_file.cpp data/files/idx.cpp data/files/image.cpp
+  data/files/image_folder.cpp data/files/image_list.cpp data/files/text_file.cpp)
+target_include_directories(muster_data_files SYSTEM PRIVATE "${STB_INCLUDE_DIR}")
+target_link_libraries(muster_data_files PUBLIC muster::formats PRIVATE ZLIB::ZLIB)
+
 muster_library(runtime
   torch_internals.cpp
   checkpoint/checkpoint_store.cpp checkpoint/optimizer_state.cpp checkpoint/safetensors.cpp
   checkpoint/random_state.cpp checkpoint/state_dict.cpp
-  data/data_loader.cpp data/dataset.cpp data/idx.cpp data/join.cpp data/mnist.cpp data/prefetcher.cpp
+  data/data_loader.cpp data/dataset.cpp data/join.cpp data/prefetcher.cpp data/readers.cpp data/transforms.cpp
   data/batch_plan.cpp
   engine/agreement.cpp engine/engine.cpp engine/evaluator.cpp engine/handler_table.cpp engine/loop.cpp
   engine/trainer.cpp
@@ -27,4 +35,4 @@ muster_library(runtime
 muster_uses_torch(muster_runtime)
 target_link_libraries(muster_runtime
   PUBLIC muster::collectives muster::log
-  PRIVATE muster::formats muster::os ZLIB::ZLIB ${CMAKE_DL_LIBS})
+  PRIVATE muster::data_files muster::formats muster::os ZLIB::ZLIB ${CMAKE_DL_LIBS})

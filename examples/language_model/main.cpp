@@ -8,7 +8,6 @@
 #include <muster/muster.h>
 
 #include "flags.h"
-#include "text_file.h"
 #include "transformer.h"
 
 namespace {
@@ -16,18 +15,6 @@ namespace {
 using muster::Event;
 using torch::optim::AdamWOptions;
 using torch::optim::OptimizerParamGroup;
-
-// The text, cut into passages. The target of a passage is the same passage, one byte on.
-muster::Dataset read_passages(const std::filesystem::path& path, std::int64_t context) {
-  std::string text = read_text(path);
-  if (std::ssize(text) <= context) {
-    throw muster::InputError(c10::str(path.string(), " has ", text.size(), " bytes of text, but --context ",
-                                      context, " needs at least ", context + 1));
-  }
-  const torch::Tensor bytes = torch::from_blob(text.data(), {std::ssize(text)}, torch::kByte).clone();
-  const torch::Tensor rows = bytes.unfold(0, context + 1, context);
-  return {rows.slice(1, 0, context), rows.slice(1, 1)};
-}
 
 // Matrices decay; biases and norms do not.
 std::vector<OptimizerParamGroup> groups_of(const std::vector<torch::Tensor>& parameters) {
@@ -45,7 +32,7 @@ std::vector<OptimizerParamGroup> groups_of(const std::vector<torch::Tensor>& par
 
 int main(int argc, char** argv) try {
   const Flags flags = parse_flags(argc, argv);
-  const muster::Dataset passages = read_passages(flags.text, flags.context);
+  const muster::Dataset passages = muster::read_text(flags.text, {.context = flags.context});
 
   muster::World world({.seed = flags.seed,
                        .backend = flags.backend,
@@ -57,8 +44,8 @@ int main(int argc, char** argv) try {
   muster::FusedAdamW optimizer(groups_of(model.parameters()), {}, {.shard_over = world.communicator()});
 
   const auto loss = [&](const muster::Batch& batch) {
-    const torch::Tensor logits = model(batch.data.to(torch::kLong));
-    return torch::cross_entropy_loss(logits.flatten(0, 1), batch.target.to(torch::kLong).flatten());
+    const torch::Tensor logits = model(batch.data);
+    return torch::cross_entropy_loss(logits.flatten(0, 1), batch.target.flatten());
   };
   const muster::TrainerOptions options = {
       .accumulation = flags.accumulation, .precision = flags.precision, .max_gradient_norm = 1.0};

@@ -113,7 +113,7 @@ def refusal(*words):
 @pytest.mark.parametrize(
     ("raw", "cause"),
     [
-        (b"", "has 0 bytes of text, but --context 16 needs at least 17"),
+        (b"", "has 0 bytes of text, but a context of 16 needs one more"),
         (b"x" * 16, "has 16 bytes of text"),
         (gzip.compress(TEXT.encode()), "is not text"),
         (TEXT.encode("utf-16")[:101], "is broken UTF-16 at byte 100"),

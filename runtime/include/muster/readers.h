@@ -43,8 +43,8 @@ struct ImageFolderOptions {
   std::vector<std::string> classes{};
 };
 
-/// The JPEG, PNG, BMP, PPM and PGM images under `folder`, which has a folder for each class. An image is
-/// [channels, H, W] BYTES, which are cheap to crop and resize; transforms::normalize makes floats of them.
+/// The JPEG, PNG and BMP images under `folder`, which has a folder for each class. An image is
+/// [channels, H, W] bytes, which are cheap to crop and resize; transforms::normalize makes floats of them.
 /// Collective: rank 0 lists the files for all.
 Dataset read_image_folder(World& world, const std::filesystem::path& folder,
                           const ImageFolderOptions& options = {});

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+// The functions that read are thread-safe, and throw InputError, naming file and cause.
+namespace muster::data {
+
+/// An image with more is refused before it is decoded.
+inline constexpr std::int64_t kMaxPixels = std::int64_t{1} << 27;
+
+struct Image {
+  std::int64_t height;
+  std::int64_t width;
+  /// Row by row, with a pixel's channels side by side.
+  std::unique_ptr<std::uint8_t, void (*)(void*)> pixels;
+};
+
+/// A JPEG, PNG or BMP file, whatever its name, as 1 or 3 channels of 8 bits. Transparency is dropped.
+Image read_image(const std::filesystem::path& path, int channels);
+
+struct Mask {
+  std::int64_t height;
+  std::int64_t width;
+  std::vector<std::uint16_t> labels;
+};
+
+/// The numbers that a PNG file stores: grey values of any depth, or indices into its palette.
+Mask read_mask(const std::filesystem::path& path);
+
+enum class FileKind { Image, UnreadableImage, Other };
+
+/// What a file is, going by its extension in either case.
+FileKind kind_of_file(std::string_view name);
+
+}  // namespace muster::data

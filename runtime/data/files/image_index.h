@@ -1,0 +1,32 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "runtime/data/files/packed_strings.h"
+
+namespace muster::data {
+
+/// Which files make up a dataset of images. Paths are absolute, or relative to its root.
+struct ImageIndex {
+  PackedStrings images;
+  /// For each image, the number of its class or the path of its mask.
+  PackedStrings targets;
+  PackedStrings classes;
+};
+
+// These take the classes that the user has fixed, if any, and throw InputError.
+
+/// Sorted by the bytes of the class's name, then of the path. `warn` hears of images and folders left out.
+ImageIndex index_folder(const std::filesystem::path& folder, const std::vector<std::string>& classes,
+                        const std::function<void(const std::string&)>& warn);
+
+/// In the list's order.
+ImageIndex index_labelled_list(const std::filesystem::path& list, const std::filesystem::path& root,
+                               const std::vector<std::string>& classes);
+ImageIndex index_mask_list(const std::filesystem::path& list, const std::filesystem::path& root,
+                           const std::vector<std::string>& classes);
+
+}  // namespace muster::data

@@ -1,0 +1,195 @@
+#include <algorithm>
+#include <charconv>
+#include <set>
+#include <system_error>
+#include <utility>
+
+#include <muster/error.h>
+
+#include "formats/malformed.h"
+#include "runtime/data/files/classes.h"
+#include "runtime/data/files/image.h"
+#include "runtime/data/files/image_index.h"
+#include "runtime/data/files/text_file.h"
+
+namespace muster::data {
+namespace {
+
+namespace fs = std::filesystem;
+using formats::Malformed;
+
+constexpr std::string_view kSeparators = " \t,;";
+constexpr std::int64_t kMaxHeadings = 5;
+// Enough to catch a wrong root. To look up millions would take many minutes on a network file system.
+constexpr std::int64_t kFilesLookedUp = 1000;
+
+std::string in_quotes(std::string_view text) {
+  constexpr std::size_t kShown = 200;
+  return "'" + std::string(text.substr(0, kShown)) + (text.size() > kShown ? "...'" : "'");
+}
+
+// Takes a field in double quotes off the front of `text`. Within them, as in CSV, two stand for one.
+std::string take_quoted(std::string_view& text) {
+  std::string field;
+  while (true) {
+    const std::size_t end = text.find('"', 1);
+    if (end == std::string_view::npos) throw Malformed("a quote is not closed");
+    field += text.substr(1, end - 1);
+    text.remove_prefix(end + 1);
+    if (!text.starts_with('"')) return std::string(trimmed(field));
+    field += '"';
+  }
+}
+
+// A path may hold blanks and commas, so it is its extension that ends it: the last that a separator follows.
+std::string take_image(std::string_view& text) {
+  if (text.starts_with('"')) return take_quoted(text);
+  std::size_t end = text.find_last_of(kSeparators, text.find('\t'));
+  while (end != std::string_view::npos && kind_of_file(text.substr(0, end)) == FileKind::Other)
+    end = text.substr(0, end).find_last_of(kSeparators);
+  const std::string_view image = text.substr(0, end);
+  text.remove_prefix(image.size());
+  return std::string(image);
+}
+
+std::string only_field(std::string_view text) {
+  const std::string_view rest = trimmed(text, kSeparators);
+  if (rest.starts_with('"')) {
+    std::string_view after = rest;
+    std::string field = take_quoted(after);
+    if (after.empty()) return field;
+  } else {
+    // What stands before the field is what would stand after it. Blanks alone may be a part of it.
+    const std::string_view separator = text.substr(0, text.find_first_not_of(kSeparators));
+    if (rest.find_first_of(trimmed(separator, " ")) == std::string_view::npos) return std::string(rest);
+  }
+  throw Malformed("there is more than one column after the image: " + in_quotes(rest));
+}
+
+std::string with_slashes(std::string path) {
+  std::ranges::replace(path, '\\', '/');
+  return path;
+}
+
+void look_up(const fs::path& file) {
+  std::error_code error;
+  if (fs::is_regular_file(file, error)) return;
+  throw Malformed("cannot read " + file.string() + ": " +
+                  (error ? error.message() : "it is not a regular file"));
+}
+
+// The list's images, and as their targets what `to_target` makes of the second column.
+ImageIndex read_columns(const fs::path& list, const fs::path& root,
+                        const std::function<std::string(const std::string& field, bool look)>& to_target) {
+  ImageIndex index;
+  std::int64_t headings = 0;
+  const auto take = [&](std::string_view line) {
+    if (line.starts_with("# ") || trimmed(line, " \t,;\"#").empty()) return;
+    std::string_view rest = trimmed(line, kSeparators);
+    const std::string image = with_slashes(take_image(rest));
+    const FileKind kind = kind_of_file(image);
+    if (kind == FileKind::Other && index.images.size() == 0 && ++headings <= kMaxHeadings) return;
+    if (kind != FileKind::Image)
+      throw Malformed(in_quotes(line) + " does not start with a JPEG, PNG or BMP file");
+    const std::string field = only_field(rest);
+    if (field.empty()) throw Malformed("nothing follows the image " + in_quotes(image));
+    const bool look = index.images.size() < kFilesLookedUp;
+    if (look) look_up(root / image);
+    index.targets.push_back(to_target(field, look));
+    index.images.push_back(image);
+  };
+  for_each_line(list, [&](std::string_view line, std::int64_t number) {
+    try {
+      take(line);
+    } catch (const Malformed& error) {
+      throw InputError(list.string() + ":" + std::to_string(number) + ": " + error.what());
+    }
+  });
+  if (index.images.size() == 0)
+    throw InputError(list.string() + " has no line that starts with a JPEG, PNG or BMP file");
+  return index;
+}
+
+bool looks_numeric(std::string_view label) {
+  return label.find_first_not_of("0123456789+-., ") == std::string_view::npos &&
+         label.find_first_of("0123456789") != std::string_view::npos;
+}
+
+// A table's column of floats writes 3 as "3.0".
+std::int64_t class_number(std::string_view label, std::int64_t classes) {
+  std::int64_t number = -1;
+  const char* const end = label.data() + label.size();
+  const std::string_view rest(std::from_chars(label.data(), end, number).ptr, end);
+  if (number >= 0 && number < classes && (rest.empty() || rest == ".0" || rest == ".00")) return number;
+  throw Malformed("the label " + in_quotes(label) + " is not a whole number from 0 to " +
+                  std::to_string(classes - 1));
+}
+
+// A number stands for the class in that place, unless the classes have numbers for names.
+ImageIndex with_given_classes(const fs::path& list, const fs::path& root,
+                              const std::vector<std::string>& classes) {
+  const ClassNumbers numbers = numbers_of(classes);
+  const bool by_place =
+      std::ranges::none_of(classes, looks_numeric) || classes == numbered_classes(std::ssize(classes));
+  ImageIndex index = read_columns(list, root, [&](const std::string& label, bool) {
+    if (const auto found = numbers.find(label); found != numbers.end()) return std::to_string(found->second);
+    if (by_place && looks_numeric(label)) return std::to_string(class_number(label, std::ssize(classes)));
+    throw Malformed(in_quotes(label) + " is not one of the " + std::to_string(classes.size()) +
+                    " classes given");
+  });
+  index.classes = PackedStrings(classes);
+  return index;
+}
+
+ImageIndex with_own_classes(const fs::path& list, const fs::path& root) {
+  std::int64_t highest = -1;
+  std::set<std::string> names;
+  ImageIndex index = read_columns(list, root, [&](const std::string& label, bool) {
+    const bool numeric = looks_numeric(label);
+    if (numeric ? !names.empty() : highest >= 0) {
+      throw Malformed("with " + in_quotes(label) +
+                      ", some labels are numbers and some are names; if all are names, give the classes");
+    }
+    if (kind_of_file(label) != FileKind::Other) throw Malformed(in_quotes(label) + " is a mask, not a label");
+    if (!numeric && looks_numeric(label.substr(0, label.find(' '))))
+      throw Malformed(in_quotes(label) +
+                      " looks like more than one column; if it is a name, give the classes");
+    if (!numeric) return *names.insert(label).first;
+    const std::int64_t number = class_number(label, kMaxClasses);
+    highest = std::max(highest, number);
+    return std::to_string(number);
+  });
+  if (names.empty()) {
+    index.classes = PackedStrings(numbered_classes(highest + 1));
+    return index;
+  }
+  const std::vector<std::string> classes(names.begin(), names.end());
+  const ClassNumbers numbers = numbers_of(classes);
+  const PackedStrings labels = std::exchange(index.targets, {});
+  for (std::int64_t row = 0; row < labels.size(); ++row)
+    index.targets.push_back(std::to_string(numbers.at(labels[row])));
+  index.classes = PackedStrings(classes);
+  return index;
+}
+
+}  // namespace
+
+ImageIndex index_labelled_list(const fs::path& list, const fs::path& root,
+                               const std::vector<std::string>& classes) {
+  return classes.empty() ? with_own_classes(list, root) : with_given_classes(list, root, classes);
+}
+
+ImageIndex index_mask_list(const fs::path& list, const fs::path& root,
+                           const std::vector<std::string>& classes) {
+  ImageIndex index = read_columns(list, root, [&](const std::string& field, bool look) {
+    if (kind_of_file(field) != FileKind::Image)
+      throw Malformed(in_quotes(field) + " is not the path of a PNG mask");
+    std::string mask = with_slashes(field);
+    if (look) look_up(root / mask);
+    return mask;
+  });
+  index.classes = PackedStrings(classes);
+  return index;
+}
+
+}  // namespace muster::data

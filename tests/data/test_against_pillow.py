@@ -1,0 +1,143 @@
+"""Images that Pillow has written read, resize and flip as they do in Pillow."""
+
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+from safetensors.numpy import load_file
+
+from harness import BUILD, run
+
+PROBE = BUILD / "tests" / "bin" / "data_probe"
+HEIGHT, WIDTH = 45, 67
+ROWS, COLUMNS = np.mgrid[:HEIGHT, :WIDTH]
+NOISE = np.random.default_rng(1).integers(0, 256, (HEIGHT, WIDTH, 4), dtype=np.uint8)
+SMOOTH = Image.fromarray(np.dstack([5 * ROWS, 3 * COLUMNS, 250 - ROWS - 2 * COLUMNS]).astype(np.uint8))
+NOISY = Image.fromarray(NOISE)
+
+
+def encoded(image, kind, **options):
+    stream = io.BytesIO()
+    image.save(stream, kind, **options)
+    return stream.getvalue()
+
+
+def with_palette(indices, colours):
+    """As in VOC, the colours say nothing of the indices; here some even come twice."""
+    image = Image.fromarray(indices)
+    image.putpalette((NOISE.flatten()[: 3 * colours] & 0x80).tobytes())
+    return image
+
+
+def top_down(bmp):
+    return bmp[:22] + (-HEIGHT).to_bytes(4, "little", signed=True) + bmp[26:]
+
+
+IMAGES = {
+    "rgb.png": encoded(NOISY.convert("RGB"), "PNG"),
+    "rgba.PNG": encoded(NOISY, "PNG"),
+    "grey.png": encoded(NOISY.convert("L"), "PNG"),
+    "grey alpha.png": encoded(NOISY.convert("LA"), "PNG"),
+    "one bit.png": encoded(NOISY.convert("1"), "PNG"),
+    "palette.png": encoded(SMOOTH.quantize(50), "PNG", transparency=3),
+    "deep.png": encoded(Image.fromarray(NOISE[..., 0].astype(np.uint16) * 257), "PNG"),
+    "png in disguise.JPEG": encoded(SMOOTH, "PNG"),
+    "rgb.bmp": encoded(NOISY.convert("RGB"), "BMP"),
+    "top down.bmp": top_down(encoded(NOISY.convert("RGB"), "BMP")),
+    "grey.bmp": encoded(NOISY.convert("L"), "BMP"),
+    "rgb.jpg": encoded(SMOOTH, "JPEG"),
+    "full chroma.jpg": encoded(SMOOTH, "JPEG", subsampling=0, restart_marker_rows=1),
+    "progressive.jpg": encoded(SMOOTH, "JPEG", progressive=True),
+    "grey.jpg": encoded(SMOOTH.convert("L"), "JPEG"),
+    "cmyk.jpg": encoded(SMOOTH.convert("CMYK"), "JPEG"),
+    "trailer.jpg": encoded(SMOOTH, "JPEG") + b"a camera's own data",
+}
+MASKS = {
+    "voc.png": encoded(with_palette(NOISE[..., 0], 256), "PNG"),
+    "few colours.png": encoded(with_palette(NOISE[..., 0] % 3, 3), "PNG", transparency=0),
+    "grey.png": encoded(Image.fromarray(NOISE[..., 0]), "PNG"),
+    "deep.png": encoded(Image.fromarray(NOISE[..., 0].astype(np.uint16) * 200), "PNG"),
+    "one bit.png": encoded(NOISY.convert("1"), "PNG"),
+    "grey as rgb.png": encoded(NOISY.convert("L").convert("RGB"), "PNG"),
+}
+JPEG = IMAGES["rgb.jpg"]
+SIZE_AT = JPEG.index(b"\xff\xc0") + 5
+BAD_IMAGES = {
+    "empty.jpg": (b"", "is empty"),
+    "page.jpg": (b"<html>404</html>", "is not a JPEG, PNG or BMP image"),
+    "webp.jpg": (encoded(SMOOTH, "WEBP"), "is not a JPEG, PNG or BMP image"),
+    "cut.jpg": (JPEG[:-100], "is truncated"),
+    "cut early.jpg": (JPEG[:100], "is truncated"),
+    "cut progressive.jpg": (IMAGES["progressive.jpg"][:-100], "is truncated"),
+    "cut.png": (IMAGES["rgb.png"][:-100], "is truncated"),
+    "cut.bmp": (IMAGES["rgb.bmp"][:-100], "is truncated"),
+    "bomb.jpg": (JPEG[:SIZE_AT] + b"\xff" * 4 + JPEG[SIZE_AT + 4 :], "has 65535x65535 pixels"),
+}
+BAD_MASKS = {
+    "colours.png": (IMAGES["rgb.png"], "has colours, not class numbers"),
+    "lossy.jpg": (IMAGES["grey.jpg"], "is not a PNG"),
+}
+
+
+def probe(folder, kind, good, bad):
+    """What the good files become, by name and transform, and the errors of the bad ones."""
+    files = good | {name: raw for name, (raw, _) in bad.items()}
+    for name, raw in (files | {"photo.jpg": JPEG}).items():
+        (folder / name).write_bytes(raw)
+    lines = [f"photo.jpg {name}" if kind == "masks" else f"{name} 0" for name in files]
+    (folder / "list.txt").write_text("\n".join(lines))
+    result = run(PROBE, kind, folder / "list.txt", folder / "out.safetensors")
+    assert result.returncode == 0, result.stderr
+    saved = {}
+    for key, array in load_file(folder / "out.safetensors").items():
+        index, step = key.split(".")
+        saved[list(files)[int(index)], step] = array.astype(int)
+    return saved, result.stdout
+
+
+@pytest.fixture(scope="module")
+def images(tmp_path_factory):
+    return probe(tmp_path_factory.mktemp("images"), "images", IMAGES, BAD_IMAGES)
+
+
+@pytest.fixture(scope="module")
+def masks(tmp_path_factory):
+    return probe(tmp_path_factory.mktemp("masks"), "masks", MASKS, BAD_MASKS)
+
+
+def assert_close(actual, expected, tolerance):
+    np.testing.assert_allclose(actual, np.asarray(expected).astype(int), rtol=0, atol=tolerance, strict=True)
+
+
+@pytest.mark.parametrize("name", IMAGES)
+def test_an_image(images, name):
+    saved, _ = images
+    original = Image.open(io.BytesIO(IMAGES[name]))
+    lossy = original.format == "JPEG"
+    if name == "deep.png":  # which Pillow would clip, not scale
+        original = Image.fromarray(NOISE[..., 0])
+    assert_close(saved[name, "plain"], original.convert("RGB"), 3 if lossy else 0)
+    assert_close(saved[name, "grey"], original.convert("L"), 3 if lossy else 1)
+
+    ours = Image.fromarray(saved[name, "plain"].astype(np.uint8))
+    assert_close(saved[name, "smaller"], ours.resize((20, 16), Image.Resampling.BILINEAR), 1)
+    assert_close(saved[name, "larger"], ours.resize((148, 100), Image.Resampling.BILINEAR), 1)
+    assert_close(saved[name, "flipped"], ours.transpose(Image.Transpose.FLIP_LEFT_RIGHT), 0)
+
+
+@pytest.mark.parametrize("name", MASKS)
+def test_a_mask(masks, name):
+    saved, _ = masks
+    original = Image.open(io.BytesIO(MASKS[name]))
+    if original.mode == "RGB":
+        original = original.getchannel(0)
+    assert_close(saved[name, "plain"], original, 0)
+    assert_close(saved[name, "smaller"], original.resize((20, 16), Image.Resampling.NEAREST), 0)
+    assert_close(saved[name, "flipped"], original.transpose(Image.Transpose.FLIP_LEFT_RIGHT), 0)
+
+
+def test_a_bad_file_is_named_with_the_cause(images, masks):
+    for (_, errors), bad in [(images, BAD_IMAGES), (masks, BAD_MASKS)]:
+        for line, (name, (_, cause)) in zip(errors.splitlines(), bad.items(), strict=True):
+            assert f"/{name} {cause}" in line
