@@ -22,7 +22,7 @@ class StepGuard {
 
   // Once a gradient has been reduced, nothing tells whose it was, so each is seen on its way to the bucket.
   void watch_gradients() {
-    if (scales_loss() || trainer_.world().size() == 1) return;
+    if (scales_loss()) return;
     for (const auto& item : trainer_.model().module().named_parameters()) {
       if (!item.value().requires_grad()) continue;
       Hook& hook = hooks_.emplace_back(Hook{item.value(), "the gradient of " + item.key()});

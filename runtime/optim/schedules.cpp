@@ -13,6 +13,7 @@ namespace {
 double fraction_done(const SchedulePoint& point) {
   if (!point.end)
     throw InputError("this schedule needs a length, and neither the run nor the data tells one");
+  if (point.now == point.start) return 0;  // also in a warm-up that outlasts the run
   return point.now >= *point.end ? 1 : (point.now - point.start) / (*point.end - point.start);
 }
 

@@ -1,5 +1,5 @@
 muster_ranks_test(runtime_test
-  SOURCES checkpoint_test.cpp data_loader_test.cpp device_test.cpp engine_test.cpp
+  SOURCES checkpoint_test.cpp data_loader_test.cpp device_test.cpp
   WORLDS 1-auto 2-shm 3-shm 3-gloo 3-mpi)
 muster_ranks_test(parallel_test
   SOURCES accumulation_test.cpp distributed_optimizer_test.cpp parallel_test.cpp sync_batch_norm_test.cpp

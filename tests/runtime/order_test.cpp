@@ -57,5 +57,30 @@ RC_GTEST_PROP(Shards, CoverTheBatchAndDifferByOneAtMost, ()) {
   RC_ASSERT(next == batch.first + batch.count);
 }
 
+RC_GTEST_PROP(Cutting, GivesEveryRankItsShardInPiecesThatFit, ()) {
+  const std::int64_t samples = *rc::gen::inRange(1, 200);
+  const std::int64_t batch = *rc::gen::inRange(1, 80);
+  const std::int64_t ranks = *rc::gen::inRange(1, 10);
+  const std::int64_t largest = *rc::gen::inRange(0, 12);
+  const Cutting cutting(samples, batch, ranks, largest);
+  std::vector<int> seen(samples);
+  for (std::int64_t number = 0; number < cutting.pieces(); ++number) {
+    const Span whole = batch_of(samples, batch, number / cutting.pieces_per_batch());
+    std::int64_t on_all_ranks = 0;
+    for (std::int64_t rank = 0; rank < ranks; ++rank) {
+      const Span own = cutting.piece(number, rank).own;
+      const Span home = own.count > 0 ? shard_of(whole, rank, ranks) : whole;
+      RC_ASSERT(own.first >= home.first &&
+                own.first + std::max<std::int64_t>(own.count, 1) <= home.first + home.count);
+      RC_ASSERT(largest == 0 || own.count <= largest);
+      RC_ASSERT(rank > 0 || own.count > 0);
+      for (std::int64_t i = 0; i < own.count; ++i) ++seen[own.first + i];
+      on_all_ranks += own.count;
+    }
+    RC_ASSERT(cutting.piece(number, 0).on_all_ranks == on_all_ranks);
+  }
+  RC_ASSERT(seen == std::vector<int>(samples, 1));
+}
+
 }  // namespace
 }  // namespace muster::data
