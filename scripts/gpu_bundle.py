@@ -15,6 +15,7 @@ PROGRAMS = [
     "bin/language_model",
     "tests/bin/collective_scenario",
     "tests/bin/communicator_test",
+    "tests/bin/engine_test",
     "tests/bin/optim_test",
     "tests/bin/parallel_test",
     "tests/bin/runtime_test",

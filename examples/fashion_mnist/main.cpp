@@ -1,7 +1,6 @@
 // Trains a small CNN on Fashion-MNIST, alone or on any number of ranks:
 //
 //     muster -np 2 --max-restarts 3 fashion_mnist --output runs/a
-#include <algorithm>
 #include <csignal>
 
 #include <muster/muster.h>
@@ -15,20 +14,6 @@ using muster::Event;
 
 void random_flip(muster::Sample& sample, muster::Random& random) {
   if (random.uniform() < 0.5) sample.data = sample.data.flip(-1);
-}
-
-// Each rank scores its own shards, and the counts are added up.
-double accuracy(muster::DistributedDataParallel<Net>& model, muster::DataLoader& data, muster::World& world) {
-  const torch::NoGradGuard no_grad;
-  model.eval();
-  torch::Tensor counts = torch::zeros(2, torch::device(world.device()).dtype(torch::kDouble));
-  for (const muster::Batch& batch : data) {
-    if (batch.weight == 0) continue;  // the stand-in for an empty shard
-    counts[0] += model(batch.data).argmax(1).eq(batch.target).sum();
-    counts[1] += batch.weight;
-  }
-  world.communicator().all_reduce(counts);
-  return (counts[0] / counts[1]).item<double>();
 }
 
 }  // namespace
@@ -57,16 +42,14 @@ int main(int argc, char** argv) try {
   trainer.attach(muster::ProgressBar());
 
   // The learning rate rises over the first quarter of the epochs, and then falls to zero.
-  const double steps = static_cast<double>(flags.epochs) * static_cast<double>(train.batches_per_epoch());
-  trainer.on(Event::IterationStarted, [&](const muster::State& state) {
-    const double done = (static_cast<double>(state.step) - 0.5) / steps;
-    optimizer.param_groups()[0].options().set_lr(flags.lr * std::min(done / 0.25, (1 - done) / 0.75));
-  });
-  trainer.on(Event::IterationCompleted, [&](const muster::State& state) {
-    if (state.epoch_step == state.epoch_length || state.step == state.last_step) {
-      trainer.record("test/accuracy", accuracy(model, test, world));
-    }
-  });
+  const double warm_up = static_cast<double>(flags.epochs) / 4;
+  trainer.attach(muster::Scheduler(optimizer, muster::schedules::linear(), {.warm_up = warm_up}));
+
+  const auto predict = [&](const muster::Batch& batch) { return model(batch.data); };
+  const muster::Metrics metrics = {{"accuracy", muster::metrics::accuracy()}};
+  muster::Evaluator evaluator(world, model.module(), test, predict, metrics, {.name = "test"});
+  trainer.attach(evaluator);
+
   trainer.on_rank0(Event::Completed, [&] {
     muster::save_safetensors(flags.output / "final.safetensors", muster::state_dict(model.module()));
   });

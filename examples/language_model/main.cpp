@@ -1,10 +1,6 @@
 // Trains a small transformer to predict the next byte of a text, alone or on any number of ranks:
 //
 //     muster -np 2 --max-restarts 3 language_model --text book.txt --output runs/b
-#include <algorithm>
-#include <cmath>
-#include <numbers>
-
 #include <muster/muster.h>
 
 #include "flags.h"
@@ -17,13 +13,13 @@ using torch::optim::AdamWOptions;
 using torch::optim::OptimizerParamGroup;
 
 // Matrices decay; biases and norms do not.
-std::vector<OptimizerParamGroup> groups_of(const std::vector<torch::Tensor>& parameters) {
+std::vector<OptimizerParamGroup> groups_of(const std::vector<torch::Tensor>& parameters, double lr) {
   std::vector<torch::Tensor> matrices;
   std::vector<torch::Tensor> vectors;
   for (const torch::Tensor& parameter : parameters)
     (parameter.dim() > 1 ? matrices : vectors).push_back(parameter);
-  const auto decay = [](double rate) {
-    return std::make_unique<AdamWOptions>(AdamWOptions().weight_decay(rate));
+  const auto decay = [lr](double rate) {
+    return std::make_unique<AdamWOptions>(AdamWOptions(lr).weight_decay(rate));
   };
   return {{matrices, decay(0.1)}, {vectors, decay(0)}};
 }
@@ -41,7 +37,8 @@ int main(int argc, char** argv) try {
                        .deterministic = true});
   muster::DataLoader loader(passages, world, {.global_batch = flags.global_batch});
   muster::DistributedDataParallel model(Transformer(flags.context, flags.layers, flags.heads), world);
-  muster::FusedAdamW optimizer(groups_of(model.parameters()), {}, {.shard_over = world.communicator()});
+  muster::FusedAdamW optimizer(groups_of(model.parameters(), flags.lr), {},
+                               {.shard_over = world.communicator()});
 
   const auto loss = [&](const muster::Batch& batch) {
     const torch::Tensor logits = model(batch.data);
@@ -55,11 +52,10 @@ int main(int argc, char** argv) try {
   trainer.attach(muster::ProgressBar());
 
   // The learning rate rises over the first tenth of the steps, and falls along a cosine.
-  trainer.on(Event::IterationStarted, [&](const muster::State& state) {
-    const double done = (static_cast<double>(state.step) - 0.5) / static_cast<double>(flags.steps);
-    const double rate = flags.lr * std::min(done / 0.1, (1 + std::cos(std::numbers::pi * done)) / 2);
-    for (OptimizerParamGroup& group : optimizer.param_groups()) group.options().set_lr(rate);
-  });
+  const muster::ScheduleOptions by_steps = {.unit = muster::ScheduleUnit::Step,
+                                            .warm_up = static_cast<double>(flags.steps) / 10};
+  trainer.attach(muster::Scheduler(optimizer, muster::schedules::cosine(), by_steps));
+
   trainer.on_rank0(Event::Completed, [&] {
     muster::save_safetensors(flags.output / "final.safetensors", muster::state_dict(model.module()));
   });

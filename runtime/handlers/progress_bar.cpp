@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <climits>
 #include <iomanip>
 #include <memory>
 #include <sstream>
@@ -30,19 +31,22 @@ class Progress {
     if (!milestone && now - shown_ < (columns > 0 ? kRedrawInterval : options_.line_interval)) return;
     shown_ = now;
     const std::string head = position(state);
-    const std::string tail = figures(state, now - started_);
+    const std::string tail = speed(state, now - started_);
     if (milestone || columns == 0) {
       log_.set_status("");
-      log_.info(head + tail);
+      log_.info(head + values(INT_MAX) + tail);
       values_.clear();
     } else {
-      log_.set_status(head + bar(state, columns - 1 - static_cast<int>(head.size() + tail.size())) + tail);
+      const int room = columns - 1 - static_cast<int>(head.size() + tail.size());
+      const std::string middle = values(room - kShortestBar);
+      log_.set_status(head + bar(state, room - static_cast<int>(middle.size())) + middle + tail);
     }
   }
 
  private:
   using Clock = std::chrono::steady_clock;
   static constexpr std::chrono::milliseconds kRedrawInterval{100};
+  static constexpr int kShortestBar = 8;
 
   std::string position(const State& state) const {
     std::ostringstream text;
@@ -60,9 +64,24 @@ class Progress {
     return " [" + std::string(done, '#') + std::string(width - done, '.') + "]";
   }
 
-  std::string figures(const State& state, std::chrono::duration<double> elapsed) const {
+  // The loss whatever the room, and as many others as fit.
+  std::string values(int room) const {
+    const auto shown = [](const auto& entry) {
+      return (std::ostringstream() << "  " << entry.first << ' ' << std::setprecision(4) << entry.second)
+          .str();
+    };
+    const auto loss = values_.find("train/loss");
+    std::string before;
+    std::string rest = loss == values_.end() ? "" : shown(*loss);
+    for (const auto& entry : values_) {
+      if (entry.first == "train/loss" || std::ssize(before + rest + shown(entry)) > room) continue;
+      (entry.first < "train/loss" ? before : rest) += shown(entry);
+    }
+    return before + rest;
+  }
+
+  std::string speed(const State& state, std::chrono::duration<double> elapsed) const {
     std::ostringstream text;
-    for (const auto& [name, value] : values_) text << "  " << name << ' ' << std::setprecision(4) << value;
     const double rate = static_cast<double>(state.step - first_step_) / elapsed.count();
     text << "  " << std::fixed << std::setprecision(rate < 1 ? 3 : 1) << rate << " steps/s";
     if (state.last_step && state.outcome == Outcome::Running && rate > 0) {

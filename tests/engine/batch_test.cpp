@@ -42,6 +42,21 @@ TEST(BatchPlan, GrowsABatchPerRankAndItsRateWithTheWorld) {
               HasSubstr("learning rate x8 (linear rule, from batch 128) after 2 epochs of warm-up"));
 }
 
+TEST(BatchPlan, DrivesATrainer) {
+  DistributedDataParallel model(perceptron(), world());
+  torch::optim::SGD optimizer(model.parameters(), 0.125);
+  const Dataset samples(shared_noise({24, 4}), labels(24, 3));
+  auto trainer = make_trainer(world(), model, optimizer, [&](const Batch& batch) {
+    return torch::cross_entropy_loss(model(batch.data), batch.target);
+  });
+  const BatchPlan plan = plan_batch(world(), {.per_rank = 4, .max_micro_batch = 3, .warm_up_epochs = 1});
+  DataLoader train(samples, world(), plan.loader());
+  trainer.attach(Scheduler(optimizer, schedules::constant(), {.scaling = plan.rate}));
+  const State& end = trainer.run(train, {.epochs = 2});
+  EXPECT_EQ(end.step, 12 / world().size());
+  EXPECT_EQ(end.metrics.at("train/lr"), 0.125 * world().size());
+}
+
 TEST(BatchPlan, SharesOutTheLoaderThreadsOfAHost) {
   const auto on_host = [](int threads) {
     const at::Tensor sum =

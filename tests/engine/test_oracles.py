@@ -63,7 +63,9 @@ def multi_step(optimizer):
 
 
 def plateau(optimizer):
-    return lr_scheduler.ReduceLROnPlateau(optimizer, factor=0.7, patience=2, threshold=0.01, cooldown=1, min_lr=0.05)
+    return lr_scheduler.ReduceLROnPlateau(
+        optimizer, factor=0.7, patience=2, threshold=0.01, cooldown=1, min_lr=0.05
+    )
 
 
 @pytest.mark.parametrize("make", [cosine, multi_step, plateau])
