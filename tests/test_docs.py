@@ -11,9 +11,14 @@ SOURCES = [*(ROOT / "examples").rglob("*.cpp"), *(ROOT / "tests").rglob("*.cpp")
 
 
 def is_excerpt(block, source):
-    """Whether the block's lines, but for comments, stand in the source in that order."""
-    lines = (line.strip() for line in source.read_text().splitlines())
-    return all(line.strip() in lines for line in block.splitlines() if not line.strip().startswith("//"))
+    """Whether the block's lines, but for comments, stand in the source in that order, however broken."""
+    rest = "".join(source.read_text().split())
+    for line in ("".join(line.split()) for line in block.splitlines()):
+        if line and not line.startswith("//"):
+            _, found, rest = rest.partition(line)
+            if not found:
+                return False
+    return True
 
 
 def test_cpp_blocks_are_excerpts_of_compiled_files():
