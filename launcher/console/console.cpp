@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
 #include <utility>
@@ -46,12 +47,17 @@ int terminal_columns(int fd) {
 
 Console::Console(EventLoop& loop, const StreamOptions& options, Callback on_closed)
     : on_closed_(std::move(on_closed)),
+      label_(label_for(options)),
       copy_to_console_(options.folder.empty() || options.copy_to_console),
       errors_(options.merge_stderr ? cluster::Stream::Stdout : cluster::Stream::Stderr) {
   if (!options.folder.empty()) files_.emplace(options.folder);
-  if (!is_same_file(STDOUT_FILENO, STDERR_FILENO))
-    sinks_.emplace_back(loop, STDOUT_FILENO, label_for(options));
-  sinks_.emplace_back(loop, STDERR_FILENO, label_for(options));
+  if (!is_same_file(STDOUT_FILENO, STDERR_FILENO)) sinks_.emplace_back(loop, STDOUT_FILENO, label_);
+  sinks_.emplace_back(loop, STDERR_FILENO, label_);
+}
+
+int Console::status_columns() const {
+  const int label = label_ ? static_cast<int>(label_({0, errors_}).size()) : 0;
+  return std::max(0, terminal_columns(STDERR_FILENO) - label);
 }
 
 void Console::expect(int ranks) {

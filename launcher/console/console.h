@@ -23,6 +23,8 @@ class Console {
   /// `on_closed` is called when a write finds that the reader has gone. SIGPIPE must be blocked.
   Console(EventLoop& loop, const StreamOptions& options, Callback on_closed);
 
+  /// The columns that rank 0 has for a status line, beside its label; 0 if stderr is no terminal.
+  int status_columns() const;
   /// Creates the ranks' files, if the output goes to any. Throws InputError.
   void expect(int ranks);
   /// Calls `on_taken` once the output has been written, or has joined an unfinished line.
@@ -58,6 +60,7 @@ class Console {
   void on_write_error(int error);
 
   Callback on_closed_;
+  LineMerger::Label label_;
   std::optional<OutputFiles> files_;
   bool copy_to_console_;
   /// The stream that the ranks' stderr arrives as.

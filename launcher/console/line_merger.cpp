@@ -6,6 +6,8 @@ namespace muster::launcher {
 namespace {
 
 constexpr std::string_view kEraseLine = "\r\x1b[K";
+constexpr std::string_view kEraseRest = kEraseLine.substr(1);
+constexpr std::size_t kLongestFrame = 4096;
 
 bool is_bar_frame(std::string_view text) {
   return text.starts_with('\r') && text.find('\n') == std::string_view::npos;
@@ -13,8 +15,34 @@ bool is_bar_frame(std::string_view text) {
 
 }  // namespace
 
+bool LineMerger::Line::is_status() const { return frame.ends_with(kEraseRest) && frame != kEraseLine; }
+
+void LineMerger::Line::follow_frame(std::string_view bytes) {
+  if (const std::size_t start = bytes.find_last_of("\r\n"); start != std::string_view::npos) {
+    frame = bytes.substr(start);
+  } else {
+    frame += bytes;
+  }
+  if (!frame.starts_with('\r') || frame.size() > kLongestFrame) frame.clear();
+}
+
 std::string LineMerger::add(Source source, std::string_view bytes) {
+  std::string text;
+  while (columns_ > 0) {
+    const std::size_t erasure = bytes.find(kEraseLine);
+    if (erasure == std::string_view::npos) break;
+    text += pass(source, bytes.substr(0, erasure));
+    text += lines_[source].is_status() ? erase_status(source) : pass(source, kEraseLine);
+    bytes.remove_prefix(erasure + kEraseLine.size());
+  }
+  text += pass(source, bytes);
+  return text + redraw_status();
+}
+
+std::string LineMerger::pass(Source source, std::string_view bytes) {
+  if (bytes.empty()) return {};
   Line& line = lines_[source];
+  if (columns_ > 0) line.follow_frame(bytes);
   const bool was_cut_off = line.streamed && owner_ != source;
   if (was_cut_off && bytes.starts_with('\n')) {
     bytes.remove_prefix(1);  // The cut has supplied this newline.
@@ -35,7 +63,27 @@ std::string LineMerger::add(Source source, std::string_view bytes) {
   return release(source, line.streamed ? line.held.size() : settled);
 }
 
-std::string LineMerger::interject(std::string_view lines) { return make_way(false).append(lines); }
+std::string LineMerger::erase_status(Source source) {
+  std::string text = owner_ == source ? make_way(false) : "";
+  lines_[source] = {};
+  return text;
+}
+
+std::string LineMerger::redraw_status() {
+  if (mid_line_) return {};
+  for (const auto& [source, line] : lines_) {
+    if (!line.is_status()) continue;
+    mid_line_ = true;
+    owner_ = source;
+    return labelled(source, line.frame);
+  }
+  return {};
+}
+
+std::string LineMerger::interject(std::string_view lines) {
+  const std::string text = make_way(false).append(lines);
+  return text + redraw_status();
+}
 
 std::string LineMerger::finish() {
   std::string text;
@@ -84,7 +132,7 @@ std::string LineMerger::make_way(bool for_a_bar) {
   const std::size_t previewed = std::exchange(line.previewed, 0);
   // The bars of several ranks take turns on one row, or they would scroll the screen. What has wrapped onto
   // a second row cannot be erased.
-  const bool erase = previewed > 0 ? previewed < columns_ : bar_on_screen_ && for_a_bar;
+  const bool erase = previewed > 0 ? previewed < columns_ : line.is_status() || (bar_on_screen_ && for_a_bar);
   return std::string(erase ? kEraseLine : "\n");
 }
 

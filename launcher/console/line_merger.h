@@ -24,6 +24,9 @@ inline constexpr std::size_t kLongestHeldLine = std::size_t{1} << 20;
 /// - On a terminal any other is *previewed*, so that prompts appear. It is erased if another source needs the
 ///   stream, and written again when it goes on.
 ///
+/// On a terminal, a streamed line of the form "\r...ESC[K" is a *status line*. It is not cut off but erased,
+/// and drawn again below what the other source wrote.
+///
 /// Without labels, the bytes of a lone source come out unchanged.
 class LineMerger {
  public:
@@ -55,8 +58,17 @@ class LineMerger {
     /// How much of `held` is on the screen.
     std::size_t previewed = 0;
     bool streamed = false;
+    /// On a terminal, what the source has written from its last '\r' on, if that is short.
+    std::string frame;
+
+    bool is_status() const;
+    void follow_frame(std::string_view bytes);
   };
 
+  std::string pass(Source source, std::string_view bytes);
+  /// Leaves the source at the start of an empty line.
+  std::string erase_status(Source source);
+  std::string redraw_status();
   /// Lets out the first `settled` bytes of what the source holds, and on a terminal previews the rest.
   std::string release(Source source, std::size_t settled);
   std::string labelled(Source source, std::string_view text);

@@ -177,7 +177,7 @@ class Job {
     }
     cluster::Start order = layout_.start(start);
     order.secret = secret_;
-    order.terminal_columns = terminal_columns(STDERR_FILENO);
+    order.terminal_columns = console_.status_columns();
     send(start.host, order);
   }
 

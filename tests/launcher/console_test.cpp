@@ -68,6 +68,26 @@ TEST(LineMerger, BarsShareOneRowOfATerminal) {
   EXPECT_EQ(merger.add(kA, "text\n"), "\ntext\n");
 }
 
+TEST(LineMerger, AStatusLineStaysBelowAllElseOnATerminal) {
+  LineMerger merger(80);
+  EXPECT_EQ(merger.add(kA, "\r10%\x1b[K"), "\r10%\x1b[K");
+  EXPECT_EQ(merger.add(kB, "hello\n"), "\r\x1b[Khello\n\r10%\x1b[K");
+  EXPECT_EQ(merger.interject("muster\n"), "\r\x1b[Kmuster\n\r10%\x1b[K");
+  // Once its source has erased it, what follows is an ordinary line, which is not split.
+  EXPECT_EQ(merger.add(kA, "\r\x1b[Kone "), "\r\x1b[Kone ");
+  EXPECT_EQ(merger.add(kB, "hello\n"), "\r\x1b[Khello\n");
+  EXPECT_EQ(merger.add(kA, "line\n"), "one line\n");
+}
+
+RC_GTEST_PROP(LineMerger, ALoneSourceWithStatusLinesPassesUnchanged, ()) {
+  LineMerger merger(10);
+  const auto piece = rc::gen::element<std::string>("a", "\r", "\n", "\x1b[K", "\r\x1b[K", "\rbar\x1b[K");
+  for (const auto& pieces :
+       *rc::gen::container<std::vector<std::pair<std::string, std::string>>>(rc::gen::pair(piece, piece))) {
+    RC_ASSERT(merger.add(kA, pieces.first + pieces.second) == pieces.first + pieces.second);
+  }
+}
+
 TEST(LineMerger, APromptShowsOnATerminalAndIsStillNotSplit) {
   LineMerger merger(80);
   EXPECT_EQ(merger.add(kA, "name: "), "name: ");
