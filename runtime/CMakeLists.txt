@@ -3,7 +3,7 @@ find_package(ZLIB REQUIRED)
 find_path(STB_INCLUDE_DIR stb_image.h PATH_SUFFIXES stb REQUIRED)
 
 # LibTorch's include/ holds another fmt than the one spdlog was built with, so the log must not see it.
-muster_library(log loggers/log.cpp)
+muster_library(log loggers/log.cpp loggers/status_line.cpp)
 target_link_libraries(muster_log PRIVATE muster::formats spdlog::spdlog)
 
 # The formats of datasets, which need no LibTorch.
@@ -12,6 +12,20 @@ muster_library(data_files
   data/files/image_folder.cpp data/files/image_list.cpp data/files/text_file.cpp)
 target_include_directories(muster_data_files SYSTEM PRIVATE "${STB_INCLUDE_DIR}")
 target_link_libraries(muster_data_files PUBLIC muster::formats PRIVATE ZLIB::ZLIB)
+
+# Of libcurl only the headers: it is opened at run time.
+find_package(nlohmann_json 3.11 REQUIRED)
+find_path(CURL_INCLUDE_DIR curl/curl.h REQUIRED)
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
+find_path(ISAL_INCLUDE_DIR isa-l/crc.h REQUIRED)
+find_library(ISAL_LIBRARY isal REQUIRED)
+muster_library(loggers
+  loggers/mlflow/http.cpp loggers/mlflow/outbox.cpp loggers/mlflow/remote_run.cpp loggers/mlflow/sender.cpp
+  loggers/mlflow/settings.cpp loggers/tensorboard/event_files.cpp loggers/tensorboard/summaries.cpp)
+target_include_directories(muster_loggers SYSTEM PRIVATE
+  "${CURL_INCLUDE_DIR}" "${ISAL_INCLUDE_DIR}" "${PROTOZERO_INCLUDE_DIR}" "${STB_INCLUDE_DIR}")
+target_link_libraries(muster_loggers PRIVATE
+  muster::formats muster::log nlohmann_json::nlohmann_json "${ISAL_LIBRARY}" Threads::Threads ${CMAKE_DL_LIBS})
 
 muster_library(runtime
   torch_internals.cpp
@@ -25,7 +39,7 @@ muster_library(runtime
   handlers/progress_bar.cpp handlers/stopping.cpp handlers/weight_average.cpp
   metrics/meter.cpp metrics/metrics.cpp metrics/step_metrics.cpp
   optim/scheduler.cpp optim/schedules.cpp
-  loggers/metrics_log.cpp
+  loggers/attachments.cpp
   optim/clipping.cpp optim/fused_optimizer.cpp optim/precision.cpp optim/rules.cpp optim/shares.cpp
   parallel/accumulation.cpp parallel/batch_norm_kernels.cpp parallel/batch_norm_scope.cpp parallel/bucket.cpp
   parallel/distributed_module.cpp parallel/distributed_optimizer.cpp parallel/reducer.cpp parallel/replicas.cpp
@@ -35,4 +49,4 @@ muster_library(runtime
 muster_uses_torch(muster_runtime)
 target_link_libraries(muster_runtime
   PUBLIC muster::collectives muster::log
-  PRIVATE muster::data_files muster::formats muster::os ZLIB::ZLIB ${CMAKE_DL_LIBS})
+  PRIVATE muster::data_files muster::formats muster::loggers muster::os ZLIB::ZLIB ${CMAKE_DL_LIBS})

@@ -4,10 +4,10 @@
 build_packages=(
   ccache clang-22 cmake g++ ninja-build pkgconf python3-venv
   libasio-dev libcxxopts-dev libhwloc-dev libpmix-dev libsodium-dev libspdlog-dev libxxhash-dev
-  libstb-dev nlohmann-json3-dev zlib1g-dev
+  libcurl4-openssl-dev libisal-dev libprotozero-dev libstb-dev nlohmann-json3-dev zlib1g-dev
 )
 data_packages=(dataset-fashion-mnist)
-test_packages=(libgmock-dev libgtest-dev libopenmpi-dev librapidcheck-dev)
+test_packages=(libgmock-dev libgtest-dev libopenmpi-dev librapidcheck-dev openssl)
 # For the test cluster, and the programs that run on it.
 cluster_packages=(
   bubblewrap gdb iproute2 munge nftables openmpi-bin openssh-client openssh-server python3-mpi4py
@@ -18,6 +18,12 @@ lint_packages=(clang-format-22 clang-tidy-22 git shellcheck)
 # The torch wheel brings CUDA's and NCCL's headers, but for those of the other two.
 torch_wheels=(torch==2.11.0 nvidia-cuda-crt==13.0.88 nvidia-cuda-cccl==13.0.85)
 test_wheels=(numpy==2.4.6 pillow==13.0.0 pytest==9.2.0 safetensors==0.8.0 scikit-learn==1.9.1 xxhash==4.1.0)
+# The readers of what the loggers write. The full mlflow package would add pandas, PyArrow and more, which its server
+# does not need.
+test_wheels+=(
+  alembic==1.20.1 flask==3.1.3 flask-cors==6.0.5 gunicorn==27.0.1 mlflow-skinny==3.18.2 pyte==0.8.2
+  sqlalchemy==2.1.10 tensorboard==2.22.0
+)
 lint_wheels=(mypy==2.5.0 ruff==0.17.8)
 
 missing_packages=()

@@ -37,6 +37,7 @@ if(MUSTER_RUNTIME)
   muster_uses_torch(ranks_main)
 
   add_subdirectory(formats)
+  add_subdirectory(loggers)
   add_subdirectory(collectives)
   add_subdirectory(runtime)
   add_subdirectory(data)

@@ -4,40 +4,47 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <cstdlib>
 #include <mutex>
 #include <string>
 
 #include <muster/log.h>
 #include <spdlog/logger.h>
+#include <spdlog/sinks/base_sink.h>
 #include <spdlog/sinks/basic_file_sink.h>
-#include <spdlog/sinks/stdout_sinks.h>
 
 #include "formats/files.h"
 #include "os/file_descriptor.h"
+#include "runtime/loggers/status_line.h"
 
 namespace muster {
+namespace {
+
+class ScreenSink : public spdlog::sinks::base_sink<spdlog::details::null_mutex> {
+ protected:
+  void sink_it_(const spdlog::details::log_msg& message) override {  // NOLINT(readability-identifier-naming)
+    spdlog::memory_buf_t line;
+    formatter_->format(message, line);
+    loggers::print_lines({line.data(), line.size()});
+  }
+  void flush_() override {}  // NOLINT(readability-identifier-naming)
+};
+
+}  // namespace
 
 struct Log::Writer {
   void write(spdlog::level::level_enum level, std::string_view message) {
     const std::scoped_lock lock(mutex);
-    if (!status.empty()) draw("");
     logger.log(level, spdlog::string_view_t(message.data(), message.size()));
-    if (!status.empty()) draw(status);
-  }
-
-  static void draw(std::string_view line) {
-    std::fputs(("\r" + std::string(line) + "\x1b[K").c_str(), stderr);
   }
 
   std::mutex mutex;
-  spdlog::logger logger{"muster", std::make_shared<spdlog::sinks::stderr_sink_st>()};
-  std::string status;
+  spdlog::logger logger{"muster", std::make_shared<ScreenSink>()};
   int launcher_columns = 0;
 };
 
 Log::Log(bool writes, const std::filesystem::path& file, int launcher_columns) {
+  if (launcher_columns > 0) loggers::buffer_stdout_by_lines();
   if (!writes) return;
   writer_ = std::make_unique<Writer>();
   writer_->launcher_columns = launcher_columns;
@@ -77,12 +84,8 @@ int Log::terminal_columns() const {
 void Log::set_status(std::string_view line) {
   const int columns = terminal_columns();
   if (columns == 0) return;
-  const std::scoped_lock lock(writer_->mutex);
-  line = line.substr(
-      0, std::min<std::size_t>(line.find('\n'), columns - 1));  // a wrapped line cannot be redrawn
-  if (line == writer_->status) return;
-  writer_->status = line;
-  Writer::draw(line);
+  // A line that wraps cannot be redrawn.
+  loggers::show_status(line.substr(0, std::min<std::size_t>(line.find('\n'), columns - 1)));
 }
 
 }  // namespace muster

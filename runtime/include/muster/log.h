@@ -20,6 +20,7 @@ class Log {
   /// The width of the terminal that shows the log, or 0 if none does.
   int terminal_columns() const;
   /// Keeps `line` below the log, in place of the one before, if there is a terminal. An empty one removes it.
+  /// It also stays below what the program prints: for that, the first call wraps the standard streams.
   void set_status(std::string_view line);
 
  private:

@@ -21,6 +21,7 @@
 #include <muster/meter.h>
 #include <muster/metrics.h>
 #include <muster/metrics_log.h>
+#include <muster/mlflow.h>
 #include <muster/non_finite_guard.h>
 #include <muster/optimizers.h>
 #include <muster/precision.h>

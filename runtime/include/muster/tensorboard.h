@@ -26,8 +26,8 @@ class TensorBoard {
   explicit TensorBoard(std::filesystem::path run_folder, TensorBoardOptions options = {});
   void attach_to(Engine& engine) const;
 
-  // These log a tensor at the engine's current step, from Event::Started on, on the engine's thread. Any rank
-  // may call them, and rank 0's tensor is the one written. A name's last tensor in a step counts.
+  // These log a tensor at the engine's current step, on the engine's thread, once attached. Any rank may call
+  // them, but they do nothing except on rank 0. A name's last tensor in a step counts.
 
   /// `image` is [H, W] or [C, H, W] with 1, 3 or 4 channels, or [N, C, H, W] for a grid of N. Bytes run from
   /// 0 to 255, and other types from 0 to 1. Throws InputError for another shape.
