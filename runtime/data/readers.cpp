@@ -135,6 +135,10 @@ Dataset image_dataset(const World& world, const fs::path& root, int channels, Im
   return {index->images.size(), get, index->classes.unpacked()};
 }
 
+data::Warn to_log_of(World& world) {
+  return [&world](const std::string& line) { world.log().warn(line); };
+}
+
 fs::path root_of_list(const fs::path& list, const ImageListOptions& options) {
   return options.root.empty() ? list.parent_path() : options.root;
 }
@@ -207,16 +211,15 @@ Dataset read_cifar100(const fs::path& folder, Split split, const Cifar100Options
 }
 
 Dataset read_image_folder(World& world, const fs::path& folder, const ImageFolderOptions& options) {
-  return image_dataset(world, folder, options.channels, ImageTargets::Labels, [&] {
-    return data::index_folder(folder, options.classes,
-                              [&](const std::string& line) { world.log().warn(line); });
-  });
+  return image_dataset(world, folder, options.channels, ImageTargets::Labels,
+                       [&] { return data::index_folder(folder, options.classes, to_log_of(world)); });
 }
 
 Dataset read_image_list(World& world, const fs::path& list, const ImageListOptions& options) {
   const fs::path root = root_of_list(list, options);
-  return image_dataset(world, root, options.channels, ImageTargets::Labels,
-                       [&] { return data::index_labelled_list(list, root, options.classes); });
+  return image_dataset(world, root, options.channels, ImageTargets::Labels, [&] {
+    return data::index_labelled_list(list, root, options.classes, to_log_of(world));
+  });
 }
 
 Dataset read_mask_list(World& world, const fs::path& list, const ImageListOptions& options) {

@@ -86,13 +86,15 @@ struct ImageList : testing::Test {
       put(folder, file);
   }
   ImageIndex labels(const std::string& text, const Strings& classes = {}) {
-    return index_labelled_list(put(folder, "list", text), folder.path(), classes);
+    return index_labelled_list(put(folder, "list", text), folder.path(), classes,
+                               [&](const std::string& line) { warnings.push_back(line); });
   }
   ImageIndex masks(const std::string& text) {
     return index_mask_list(put(folder, "list", text), folder.path(), {});
   }
 
   ScratchFolder folder;
+  Strings warnings;
 };
 
 RC_GTEST_FIXTURE_PROP(ImageList, ReadsTheSameInEveryDialect, ()) {
@@ -125,6 +127,17 @@ TEST_F(ImageList, KnowsItsClasses) {
   EXPECT_THAT([&] { labels("a.jpg 2", {"cat", "dog"}); }, throws<InputError>("a whole number from 0 to 1"));
 }
 
+TEST_F(ImageList, ReadsNumbersAsNumpyWritesThem) {
+  EXPECT_THAT(rows_of(labels("a.jpg 1.200000e+01\nb.PNG 0E+00")), ElementsAre("a.jpg|12", "b.PNG|0"));
+}
+
+TEST_F(ImageList, WarnsOfNamesThatLookAlike) {
+  labels("a.jpg cat\nb.PNG cats");
+  EXPECT_THAT(warnings, IsEmpty());
+  EXPECT_EQ(labels("a.jpg cat\nb.PNG Cat.").classes.size(), 2);
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("list has both 'Cat.' and 'cat' as classes")));
+}
+
 TEST_F(ImageList, TakesOddAndAbsolutePaths) {
   EXPECT_THAT(rows_of(labels("a.jpg \"2\".jpg 1\n\"a.jpg \"\"2\"\".jpg\",1")),
               ElementsAre("a.jpg \"2\".jpg|1", "a.jpg \"2\".jpg|1"));
@@ -135,16 +148,17 @@ TEST_F(ImageList, TakesOddAndAbsolutePaths) {
 TEST_F(ImageList, NamesTheLineThatIsWrong) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"c.jpg 1", "cannot read " + (folder / "c.jpg").string() + ": No such file"},
-      {"b.PNG", "nothing follows the image 'b.PNG'"},
+      {"b.PNG", "no label or mask follows the image 'b.PNG'"},
       {"b.jgp 1", "'b.jgp 1' does not start with a JPEG, PNG or BMP file"},
       {"b.tif 1", "'b.tif 1' does not start with"},
-      {"b.PNG -1", "the label '-1' is not a whole number from 0"},
+      {"b.PNG -1", "the label '-1' is not plainly a whole number from 0"},
+      {"b.PNG 1.000", "the label '1.000' is not"},
       {"b.PNG 0.5", "the label '0.5' is not"},
       {"b.PNG 1 2", "the label '1 2' is not"},
       {"b.PNG 4000000", "the label '4000000' is not"},
       {"b.PNG 99999999999999999999", "the label '99999999999999999999' is not"},
       {"b.PNG,1,train", "there is more than one column after the image: '1,train'"},
-      {"b.PNG NA", "with 'NA', some labels are numbers and some are names"},
+      {"b.PNG NA", "the labels mix numbers and names, such as 'NA'"},
       {"\"b.PNG,1", "a quote is not closed"}};
   for (const auto& entry : cases)
     EXPECT_THAT([&] { labels("a.jpg 0\n\n" + entry.first); }, throws<InputError>("list:3: " + entry.second));

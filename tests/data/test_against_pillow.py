@@ -51,6 +51,7 @@ IMAGES = {
     "progressive.jpg": encoded(SMOOTH, "JPEG", progressive=True),
     "grey.jpg": encoded(SMOOTH.convert("L"), "JPEG"),
     "cmyk.jpg": encoded(SMOOTH.convert("CMYK"), "JPEG"),
+    "thumbnail.jpg": encoded(SMOOTH, "JPEG", comment=encoded(NOISY.convert("L"), "JPEG")),
     "trailer.jpg": encoded(SMOOTH, "JPEG") + b"a camera's own data",
 }
 MASKS = {
@@ -63,6 +64,7 @@ MASKS = {
 }
 JPEG = IMAGES["rgb.jpg"]
 SIZE_AT = JPEG.index(b"\xff\xc0") + 5
+COUNTS_AT = JPEG.index(b"\xff\xc4") + 5
 BAD_IMAGES = {
     "empty.jpg": (b"", "is empty"),
     "page.jpg": (b"<html>404</html>", "is not a JPEG, PNG or BMP image"),
@@ -72,6 +74,7 @@ BAD_IMAGES = {
     "cut progressive.jpg": (IMAGES["progressive.jpg"][:-100], "is truncated"),
     "cut.png": (IMAGES["rgb.png"][:-100], "is truncated"),
     "cut.bmp": (IMAGES["rgb.bmp"][:-100], "is truncated"),
+    "table.jpg": (JPEG[:COUNTS_AT] + b"\xfe" * 16 + JPEG[COUNTS_AT + 16 :], "is damaged: a Huffman table"),
     "bomb.jpg": (JPEG[:SIZE_AT] + b"\xff" * 4 + JPEG[SIZE_AT + 4 :], "has 65535x65535 pixels"),
 }
 BAD_MASKS = {

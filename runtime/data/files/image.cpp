@@ -9,6 +9,7 @@
 #include <zlib.h>
 
 #include "runtime/data/files/data_file.h"
+#include "runtime/data/files/text_file.h"
 
 namespace {
 
@@ -58,7 +59,9 @@ class Encoded {
       check_png();
     } else if (bytes_.starts_with(kBmpSignature)) {
       if (little_endian(bytes_.substr(2, 4)) > file_.size()) fail("is truncated");
-    } else if (!bytes_.starts_with(kJpegSignature)) {
+    } else if (bytes_.starts_with(kJpegSignature)) {
+      check_jpeg();
+    } else {
       fail("is not a JPEG, PNG or BMP image");
     }
     if (stbi_info_from_memory(data(), size(), &width_, &height_, nullptr) == 0)
@@ -102,10 +105,6 @@ class Encoded {
   int size() const { return static_cast<int>(bytes_.size()); }
 
   [[noreturn]] void fail_to_decode(const std::string& reason) const {
-    // In a whole JPEG, the marker for the end follows that of the last scan.
-    if (bytes_.starts_with(kJpegSignature) &&
-        bytes_.find("\xFF\xD9", bytes_.rfind("\xFF\xDA")) == std::string::npos)
-      fail("is truncated");
     fail("is damaged, or of a kind that cannot be decoded: " + reason);
   }
 
@@ -113,6 +112,34 @@ class Encoded {
     if (width >= 1 && height >= 1 && width <= kMaxPixels / height) return width * height;
     fail("has " + std::to_string(width) + "x" + std::to_string(height) + " pixels; an image may have 1 to " +
          std::to_string(kMaxPixels));
+  }
+
+  // A marker is 0xFF and a code. Most are followed by a length that counts itself, and their data. Some
+  // versions of stb fill a truncated image with grey.
+  void check_jpeg() const {
+    constexpr std::uint8_t kHuffmanTables = 0xC4;
+    constexpr std::uint8_t kEnd = 0xD9;
+    const std::string_view bytes = bytes_;
+    for (std::size_t at = 0; at < bytes.size() - 1; at = bytes.find('\xFF', at + 1)) {
+      const auto code = static_cast<std::uint8_t>(bytes[at + 1]);
+      if (code == kEnd) return;
+      if (code < 0xC0 || (code >= 0xD0 && code < kEnd) || code == 0xFF) continue;
+      const auto length = static_cast<std::size_t>(big_endian(bytes.substr(at + 2, 2)));
+      if (length < 2 || bytes.size() < at + 2 + length) break;
+      if (code == kHuffmanTables) check_huffman_tables(bytes.substr(at + 4, length - 2));
+      at += 1 + length;
+    }
+    fail("is truncated");
+  }
+
+  // A table is its number, 16 counts, and as many symbols. Given more than 256, stb 2.27 overruns its array.
+  void check_huffman_tables(std::string_view tables) const {
+    while (!tables.empty()) {
+      std::size_t symbols = 0;
+      for (const char count : tables.substr(1, 16)) symbols += static_cast<std::uint8_t>(count);
+      if (symbols > 256 || tables.size() < 17 + symbols) fail("is damaged: a Huffman table is too long");
+      tables.remove_prefix(17 + symbols);
+    }
   }
 
   // A chunk is its data's length, its name, the data, and a checksum of those two. A name that starts in
@@ -180,10 +207,7 @@ FileKind kind_of_file(std::string_view name) {
       std::to_array<std::string_view>({".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp"});
   static constexpr auto kUnreadable = std::to_array<std::string_view>(
       {".avif", ".gif", ".heic", ".jp2", ".jxl", ".pgm", ".ppm", ".tif", ".tiff", ".webp"});
-  std::string extension(name.substr(std::min(name.rfind('.'), name.size())));
-  for (char& letter : extension) {
-    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
-  }
+  const std::string extension = in_lower_case(name.substr(std::min(name.rfind('.'), name.size())));
   if (std::ranges::count(kReadable, extension) > 0) return FileKind::Image;
   return std::ranges::count(kUnreadable, extension) > 0 ? FileKind::UnreadableImage : FileKind::Other;
 }

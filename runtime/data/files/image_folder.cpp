@@ -107,8 +107,7 @@ class Walk {
 
 }  // namespace
 
-ImageIndex index_folder(const fs::path& folder, const std::vector<std::string>& classes,
-                        const std::function<void(const std::string&)>& warn) {
+ImageIndex index_folder(const fs::path& folder, const std::vector<std::string>& classes, const Warn& warn) {
   require_folder(folder);
   const ClassNumbers given = numbers_of(classes);
   ImageIndex index{.images = {}, .targets = {}, .classes = PackedStrings(classes)};

@@ -17,15 +17,17 @@ struct ImageIndex {
   PackedStrings classes;
 };
 
+using Warn = std::function<void(const std::string& line)>;
+
 // These take the classes that the user has fixed, if any, and throw InputError.
 
 /// Sorted by the bytes of the class's name, then of the path. `warn` hears of images and folders left out.
 ImageIndex index_folder(const std::filesystem::path& folder, const std::vector<std::string>& classes,
-                        const std::function<void(const std::string&)>& warn);
+                        const Warn& warn);
 
-/// In the list's order.
+/// In the list's order. `warn` hears of names that look alike.
 ImageIndex index_labelled_list(const std::filesystem::path& list, const std::filesystem::path& root,
-                               const std::vector<std::string>& classes);
+                               const std::vector<std::string>& classes, const Warn& warn);
 ImageIndex index_mask_list(const std::filesystem::path& list, const std::filesystem::path& root,
                            const std::vector<std::string>& classes);
 

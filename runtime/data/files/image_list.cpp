@@ -1,5 +1,8 @@
 #include <algorithm>
 #include <charconv>
+#include <cmath>
+#include <map>
+#include <optional>
 #include <set>
 #include <system_error>
 #include <utility>
@@ -92,7 +95,7 @@ ImageIndex read_columns(const fs::path& list, const fs::path& root,
     if (kind != FileKind::Image)
       throw Malformed(in_quotes(line) + " does not start with a JPEG, PNG or BMP file");
     const std::string field = only_field(rest);
-    if (field.empty()) throw Malformed("nothing follows the image " + in_quotes(image));
+    if (field.empty()) throw Malformed("no label or mask follows the image " + in_quotes(image));
     const bool look = index.images.size() < kFilesLookedUp;
     if (look) look_up(root / image);
     index.targets.push_back(to_target(field, look));
@@ -110,19 +113,39 @@ ImageIndex read_columns(const fs::path& list, const fs::path& root,
   return index;
 }
 
-bool looks_numeric(std::string_view label) {
-  return label.find_first_not_of("0123456789+-., ") == std::string_view::npos &&
-         label.find_first_of("0123456789") != std::string_view::npos;
+// In any spelling that starts with a digit: pandas may write 3 as "3.0", and numpy as "3.000e+00".
+std::optional<double> number_in(std::string_view label) {
+  if (label.empty() || label[0] < '0' || label[0] > '9') return std::nullopt;
+  double number = 0;
+  const char* const end = label.data() + label.size();
+  const auto [rest, error] = std::from_chars(label.data(), end, number);
+  return rest == end && error == std::errc() ? std::optional(number) : std::nullopt;
 }
 
-// A table's column of floats writes 3 as "3.0".
+bool looks_numeric(std::string_view label) {
+  return number_in(label) || (label.find_first_not_of("0123456789+-., ") == std::string_view::npos &&
+                              label.find_first_of("0123456789") != std::string_view::npos);
+}
+
 std::int64_t class_number(std::string_view label, std::int64_t classes) {
-  std::int64_t number = -1;
-  const char* const end = label.data() + label.size();
-  const std::string_view rest(std::from_chars(label.data(), end, number).ptr, end);
-  if (number >= 0 && number < classes && (rest.empty() || rest == ".0" || rest == ".00")) return number;
-  throw Malformed("the label " + in_quotes(label) + " is not a whole number from 0 to " +
+  const double number = number_in(label).value_or(-1);
+  const bool maybe_thousands = label.ends_with(".000") && number > 0;
+  if (number >= 0 && number < static_cast<double>(classes) && number == std::floor(number) &&
+      !maybe_thousands)
+    return static_cast<std::int64_t>(number);
+  throw Malformed("the label " + in_quotes(label) + " is not plainly a whole number from 0 to " +
                   std::to_string(classes - 1));
+}
+
+// "cat" and "Cat." are more likely a slip than two classes, but "a" and "A" may be meant.
+void warn_of_lookalikes(const fs::path& list, const std::vector<std::string>& classes, const Warn& warn) {
+  std::map<std::string, std::string> by_letters;
+  for (const std::string& name : classes) {
+    const auto [other, is_new] = by_letters.emplace(in_lower_case(trimmed(name, " .")), name);
+    if (!is_new)
+      return warn(list.string() + " has both " + in_quotes(other->second) + " and " + in_quotes(name) +
+                  " as classes");
+  }
 }
 
 // A number stands for the class in that place, unless the classes have numbers for names.
@@ -141,14 +164,14 @@ ImageIndex with_given_classes(const fs::path& list, const fs::path& root,
   return index;
 }
 
-ImageIndex with_own_classes(const fs::path& list, const fs::path& root) {
+ImageIndex with_own_classes(const fs::path& list, const fs::path& root, const Warn& warn) {
   std::int64_t highest = -1;
   std::set<std::string> names;
   ImageIndex index = read_columns(list, root, [&](const std::string& label, bool) {
     const bool numeric = looks_numeric(label);
     if (numeric ? !names.empty() : highest >= 0) {
-      throw Malformed("with " + in_quotes(label) +
-                      ", some labels are numbers and some are names; if all are names, give the classes");
+      throw Malformed("the labels mix numbers and names, such as " +
+                      in_quotes(numeric ? *names.begin() : label) + "; if all are names, give the classes");
     }
     if (kind_of_file(label) != FileKind::Other) throw Malformed(in_quotes(label) + " is a mask, not a label");
     if (!numeric && looks_numeric(label.substr(0, label.find(' '))))
@@ -164,6 +187,7 @@ ImageIndex with_own_classes(const fs::path& list, const fs::path& root) {
     return index;
   }
   const std::vector<std::string> classes(names.begin(), names.end());
+  warn_of_lookalikes(list, classes, warn);
   const ClassNumbers numbers = numbers_of(classes);
   const PackedStrings labels = std::exchange(index.targets, {});
   for (std::int64_t row = 0; row < labels.size(); ++row)
@@ -175,8 +199,8 @@ ImageIndex with_own_classes(const fs::path& list, const fs::path& root) {
 }  // namespace
 
 ImageIndex index_labelled_list(const fs::path& list, const fs::path& root,
-                               const std::vector<std::string>& classes) {
-  return classes.empty() ? with_own_classes(list, root) : with_given_classes(list, root, classes);
+                               const std::vector<std::string>& classes, const Warn& warn) {
+  return classes.empty() ? with_own_classes(list, root, warn) : with_given_classes(list, root, classes);
 }
 
 ImageIndex index_mask_list(const fs::path& list, const fs::path& root,

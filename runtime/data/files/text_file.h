@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <string>
 #include <string_view>
 
 #include "runtime/data/files/data_file.h"
@@ -20,5 +21,8 @@ void for_each_line(const std::filesystem::path& path,
 
 /// `text` without these characters at either end.
 std::string_view trimmed(std::string_view text, std::string_view characters = " \t");
+
+/// For ASCII's letters alone, whatever the locale.
+std::string in_lower_case(std::string_view text);
 
 }  // namespace muster::data
