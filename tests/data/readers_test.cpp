@@ -21,6 +21,7 @@ Numbers numbers_in(const at::Tensor& tensor) {
 
 Numbers targets_of(const Dataset& dataset) {
   std::vector<at::Tensor> targets;
+  targets.reserve(dataset.size());
   for (std::int64_t index = 0; index < dataset.size(); ++index) targets.push_back(dataset.get(index).target);
   return numbers_in(at::stack(targets));
 }

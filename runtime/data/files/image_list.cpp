@@ -117,9 +117,8 @@ ImageIndex read_columns(const fs::path& list, const fs::path& root,
 std::optional<double> number_in(std::string_view label) {
   if (label.empty() || label[0] < '0' || label[0] > '9') return std::nullopt;
   double number = 0;
-  const char* const end = label.data() + label.size();
-  const auto [rest, error] = std::from_chars(label.data(), end, number);
-  return rest == end && error == std::errc() ? std::optional(number) : std::nullopt;
+  const auto [rest, error] = std::from_chars(label.data(), label.data() + label.size(), number);
+  return rest == label.data() + label.size() && error == std::errc() ? std::optional(number) : std::nullopt;
 }
 
 bool looks_numeric(std::string_view label) {
