@@ -7,7 +7,7 @@ muster_library(collectives
   mpi/connect.cpp
   nccl/nccl_backend.cpp
   shm/barrier.cpp shm/handover.cpp shm/reduce.cpp shm/segment.cpp shm/shm_backend.cpp)
-muster_uses_torch(muster_collectives)
+muster_uses_torch(muster_collectives CORE)
 target_include_directories(muster_collectives SYSTEM BEFORE PRIVATE gloo/declarations)
 target_link_libraries(muster_collectives
   PUBLIC muster::cluster
@@ -19,7 +19,7 @@ set(module_folder "${PROJECT_BINARY_DIR}/lib")
 target_link_options(muster_collectives INTERFACE "$<BUILD_INTERFACE:LINKER:-rpath,${module_folder}>")
 function(muster_module name)
   add_library(muster_${name} MODULE ${ARGN})
-  muster_uses_torch(muster_${name})
+  muster_uses_torch(muster_${name} CORE)
   target_include_directories(muster_${name} PRIVATE
     "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/cluster/include" "${PROJECT_SOURCE_DIR}/collectives/include")
   target_link_options(muster_${name} PRIVATE LINKER:--no-undefined)

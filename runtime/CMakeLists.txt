@@ -46,7 +46,7 @@ muster_library(runtime
   parallel/script_module.cpp parallel/sync_batch_norm.cpp parallel/synced_normalisation.cpp
   world/device.cpp world/first_line.cpp world/infiniband.cpp world/report_failure.cpp world/threads.cpp
   world/world.cpp)
-muster_uses_torch(muster_runtime)
+muster_uses_torch(muster_runtime CORE)
 target_link_libraries(muster_runtime
   PUBLIC muster::collectives muster::log
   PRIVATE muster::data_files muster::formats muster::loggers muster::os ZLIB::ZLIB ${CMAKE_DL_LIBS})
