@@ -11,3 +11,7 @@ muster_uses_torch(plain_loop)
 add_executable(language_model language_model/main.cpp language_model/flags.cpp)
 target_link_libraries(language_model PRIVATE muster::runtime cxxopts::cxxopts)
 muster_uses_torch(language_model)
+
+add_executable(own_parts own_parts/main.cpp)
+target_link_libraries(own_parts PRIVATE muster::trainer)
+muster_uses_torch(own_parts)

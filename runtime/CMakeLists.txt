@@ -50,3 +50,5 @@ muster_uses_torch(muster_runtime CORE)
 target_link_libraries(muster_runtime
   PUBLIC muster::collectives muster::log
   PRIVATE muster::data_files muster::formats muster::loggers muster::os ZLIB::ZLIB ${CMAKE_DL_LIBS})
+
+add_subdirectory(trainer)

@@ -4,7 +4,7 @@
 build_packages=(
   ccache clang-22 cmake g++ ninja-build pkgconf python3-venv
   libasio-dev libcxxopts-dev libhwloc-dev libpmix-dev libsodium-dev libspdlog-dev libxxhash-dev
-  libcurl4-openssl-dev libisal-dev libprotozero-dev libstb-dev nlohmann-json3-dev zlib1g-dev
+  libcurl4-openssl-dev libisal-dev libprotozero-dev libstb-dev libtomlplusplus-dev nlohmann-json3-dev zlib1g-dev
 )
 data_packages=(dataset-fashion-mnist)
 test_packages=(libgmock-dev libgtest-dev libopenmpi-dev librapidcheck-dev openssl)
@@ -24,6 +24,8 @@ test_wheels+=(
   alembic==1.20.1 flask==3.1.3 flask-cors==6.0.5 gunicorn==27.0.1 mlflow-skinny==3.18.2 pyte==0.8.2
   sqlalchemy==2.1.10 tensorboard==2.22.0
 )
+# Published weights, and the models that they are for.
+test_wheels+=(huggingface-hub==2.8.0 torchvision==0.26.0)
 lint_wheels=(mypy==2.5.0 ruff==0.17.8)
 
 missing_packages=()

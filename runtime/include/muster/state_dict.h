@@ -22,8 +22,8 @@ using StateDict = std::map<std::string, at::Tensor>;
 /// them.
 StateDict state_dict(const torch::nn::Module& module);
 
-/// Copies `state` into the module's tensors. If a name, shape or type differs, throws InputError and changes
-/// nothing.
+/// Copies `state` into the module's tensors. If a name, shape or type differs, throws InputError, which lists
+/// every difference, and changes nothing.
 void load_state_dict(torch::nn::Module& module, const StateDict& state);
 
 /// A part of a run that checkpoints keep.

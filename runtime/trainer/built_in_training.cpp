@@ -1,0 +1,270 @@
+// The built-in losses, optimizers, schedules, metrics and handlers, by name.
+#include <chrono>
+
+#include <muster/best_models.h>
+#include <muster/checkpoint.h>
+#include <muster/meter.h>
+#include <muster/metrics_log.h>
+#include <muster/mlflow.h>
+#include <muster/non_finite_guard.h>
+#include <muster/profiler.h>
+#include <muster/progress_bar.h>
+#include <muster/stopping.h>
+#include <muster/tensorboard.h>
+
+#include "runtime/trainer/built_in.h"
+
+namespace muster {
+namespace {
+
+namespace optim = torch::optim;
+using std::int64_t;
+
+constexpr Bounds kFraction{.min = 0, .below = 1};
+
+// [N] against [N, 1] would be broadcast to [N, N], and train on nonsense.
+at::Tensor shaped_like(const at::Tensor& output, const at::Tensor& target) {
+  if (output.squeeze().sizes() != target.squeeze().sizes()) {
+    throw InputError(c10::str("the model gives ", output.sizes(), " for targets of ", target.sizes()));
+  }
+  return target.reshape_as(output).to(at::promote_types(output.scalar_type(), at::kFloat));
+}
+
+void add_losses(Registry::Entries<Registry::Loss>& losses) {
+  using Tensor = const at::Tensor&;
+  losses["cross_entropy"] = [](const Config& config) {
+    return [smoothing = config.get<double>("label_smoothing", 0, kFraction)](Tensor output, Tensor target) {
+      return at::cross_entropy_loss(output, target, {}, at::Reduction::Mean, ClassOptions().ignore_index,
+                                    smoothing);
+    };
+  };
+  losses["binary_cross_entropy"] = [](const Config&) {
+    return [](Tensor output, Tensor target) {
+      return at::binary_cross_entropy_with_logits(output, shaped_like(output, target));
+    };
+  };
+  losses["mse"] = [](const Config&) {
+    return
+        [](Tensor output, Tensor target) { return (output - shaped_like(output, target)).square().mean(); };
+  };
+  losses["l1"] = [](const Config&) {
+    return [](Tensor output, Tensor target) { return (output - shaped_like(output, target)).abs().mean(); };
+  };
+}
+
+template <typename Options>
+Registry::MakeOptimizer fused_with(const Options& defaults) {
+  return [defaults](const std::vector<ParameterGroup>& groups, const FusedOptions& sharing) {
+    std::vector<optim::OptimizerParamGroup> made;
+    for (const ParameterGroup& group : groups) {
+      auto options = std::make_unique<Options>(defaults);
+      options->lr(group.lr).weight_decay(group.weight_decay);
+      if constexpr (std::same_as<Options, LarsOptions>) options->adapt(!group.biases_and_norms);
+      made.emplace_back(group.parameters, std::move(options));
+    }
+    return std::make_unique<Fused<Options>>(made, defaults, sharing);
+  };
+}
+
+template <typename Options>
+Options with_momentum(const Config& config) {
+  Options options(1);
+  options.momentum(config.get<double>("momentum", options.momentum(), kFraction));
+  options.nesterov(config.get<bool>("nesterov", false));
+  if (options.nesterov() && options.momentum() == 0) config.fail("momentum", "must be above 0 for nesterov");
+  return options;
+}
+
+template <typename Options>
+Registry::MakeOptimizer adam(const Config& config) {
+  const auto betas = config.get<std::vector<double>>("betas", {0.9, 0.999}, kFraction);
+  if (betas.size() != 2) config.fail("betas", "must be two numbers");
+  Options options;
+  options.betas({betas[0], betas[1]}).eps(config.get<double>("eps", options.eps(), {.above = 0}));
+  return fused_with(options.amsgrad(config.get<bool>("amsgrad", false)));
+}
+
+void add_optimizers(Registry::Entries<Registry::MakeOptimizer>& optimizers) {
+  optimizers["sgd"] = [](const Config& config) {
+    return fused_with(with_momentum<optim::SGDOptions>(config));
+  };
+  optimizers["adam"] = adam<optim::AdamOptions>;
+  optimizers["adamw"] = adam<optim::AdamWOptions>;
+  optimizers["lars"] = [](const Config& config) {
+    auto options = with_momentum<LarsOptions>(config);
+    options.trust_coefficient(
+        config.get<double>("trust_coefficient", options.trust_coefficient(), {.above = 0}));
+    return fused_with(options.eps(config.get<double>("eps", options.eps(), {.above = 0})));
+  };
+}
+
+// Which way is better is guessed only from names that leave no doubt.
+Score score_in(const Config& config) {
+  const auto metric = config.require<std::string>("metric");
+  if (config.find<std::string>("better"))
+    return {metric, config.choice("better", {"higher", "lower"}) == "higher"};
+  const std::string figure = metric.substr(metric.find('/') + 1);
+  if (figure.starts_with("loss")) return minimize(metric);
+  for (const char* name : {"acc", "top_", "precision", "recall", "f1"}) {
+    if (figure.starts_with(name)) return maximize(metric);
+  }
+  config.fail("better", R"(must say "higher" or "lower" for the metric ')" + metric + "'");
+}
+
+void add_schedules(decltype(Registry::schedules)& entries) {
+  entries["constant"] = [](const Config&) { return schedules::constant(); };
+  entries["linear"] = [](const Config& config) {
+    return schedules::linear(config.get<double>("last", 0, {.min = 0}));
+  };
+  entries["cosine"] = [](const Config& config) {
+    return schedules::cosine(config.get<double>("last", 0, {.min = 0}));
+  };
+  entries["multi_step"] = [](const Config& config) {
+    const auto milestones = config.require<std::vector<double>>("milestones", {.min = 0});
+    return schedules::multi_step(milestones, config.get<double>("factor", 0.1, {.above = 0}));
+  };
+  entries["piecewise_linear"] = [](const Config& config) {
+    const auto places = config.require<std::vector<double>>("at", {.min = 0});
+    const auto factors = config.require<std::vector<double>>("factors", {.min = 0});
+    if (places.size() != factors.size()) config.fail("factors", "must be as many as the places in 'at'");
+    std::vector<std::pair<double, double>> points(places.size());
+    for (std::size_t i = 0; i < points.size(); ++i) points[i] = {places[i], factors[i]};
+    return schedules::piecewise_linear(points);
+  };
+  entries["plateau"] = [](const Config& config) {
+    Plateau plateau{score_in(config)};
+    plateau.factor = config.get<double>("factor", plateau.factor, {.above = 0, .below = 1});
+    plateau.patience = config.get<int64_t>("patience", plateau.patience, {.min = 0});
+    plateau.threshold = config.get<double>("threshold", plateau.threshold, kFraction);
+    plateau.cooldown = config.get<int64_t>("cooldown", plateau.cooldown, {.min = 0});
+    plateau.min_factor = config.get<double>("min_factor", plateau.min_factor, {.min = 0, .max = 1});
+    return plateau;
+  };
+}
+
+auto by_class(Metric (*make)(const ClassOptions&)) {
+  return [make](const Config& config) {
+    const std::map<std::string, Average> kinds = {{"macro", Average::Macro},
+                                                  {"weighted", Average::Weighted},
+                                                  {"micro", Average::Micro},
+                                                  {"none", Average::None}};
+    const Average average = job::choose(config, "average", kinds, "macro");
+    return JobMetric{make({.average = average}), average != Average::None};
+  };
+}
+
+void add_metrics(Registry::Entries<JobMetric>& entries) {
+  entries["accuracy"] = [](const Config&) { return JobMetric{metrics::accuracy()}; };
+  entries["top_k"] = [](const Config& config) {
+    return JobMetric{metrics::top_k(config.get<int64_t>("k", 5, {.min = 1}))};
+  };
+  entries["precision"] = by_class(metrics::precision);
+  entries["recall"] = by_class(metrics::recall);
+  entries["f1"] = by_class(metrics::f1);
+  entries["confusion_matrix"] = [](const Config&) { return JobMetric{metrics::confusion_matrix(), false}; };
+}
+
+template <typename Attachment>
+std::function<void(const Job&)> attaching(Attachment attachment) {
+  return [attachment](const Job& job) { job.trainer.attach(attachment); };
+}
+
+JobHandler best_models(const Config& config) {
+  const Score score = score_in(config);
+  const int keep = config.get<int>("keep", 1, {.min = 1});
+  const auto attach = [=](const Job& job) {
+    BestModelsOptions options{.keep = keep};
+    if (job.average && score.metric.starts_with(std::string("val") + job::kAveraged + "/")) {
+      options.weights = [average = *job.average] { return average.weights(); };
+    }
+    job.trainer.attach(BestModels(job.output / "best", score, options));
+  };
+  return {.attach = attach, .metric_keys = {"metric"}};
+}
+
+JobHandler time_limit(const Config& config) {
+  const auto hours = [&](const char* key) -> std::optional<std::chrono::duration<double>> {
+    const std::optional<double> given = config.find<double>(key, {.above = 0});
+    return given ? std::optional(*given * std::chrono::duration<double>(std::chrono::hours(1)))
+                 : std::nullopt;
+  };
+  const TimeLimitOptions options{.per_job = hours("hours_per_job"), .total = hours("total_hours")};
+  if (!options.per_job && !options.total) config.fail("hours_per_job", "or total_hours is needed");
+  return {attaching(TimeLimit(options))};
+}
+
+void add_steering(Registry::Entries<JobHandler>& handlers) {
+  handlers["checkpoint"] = [](const Config& config) {
+    const CheckpointOptions options{.every = config.get<int64_t>("every", 0, {.min = 0}),
+                                    .keep = config.get<int>("keep", CheckpointOptions().keep, {.min = 1})};
+    return JobHandler{[=](const Job& job) { job.trainer.attach(Checkpoint(job.output, options)); }};
+  };
+  handlers["best_models"] = best_models;
+  handlers["early_stopping"] = [](const Config& config) {
+    EarlyStoppingOptions options;
+    options.patience = config.get<int64_t>("patience", options.patience, {.min = 1});
+    options.min_delta = config.get<double>("min_delta", options.min_delta, {.min = 0});
+    return JobHandler{.attach = attaching(EarlyStopping(score_in(config), options)),
+                      .metric_keys = {"metric"}};
+  };
+  handlers["non_finite_guard"] = [](const Config& config) {
+    const NonFiniteGuard guard({.max_skips = config.get<int64_t>("max_skips", 0, {.min = 0})});
+    return JobHandler{.attach = attaching(guard), .records = {"train/skipped_steps"}};
+  };
+  handlers["time_limit"] = time_limit;
+}
+
+void add_reporting(Registry::Entries<JobHandler>& handlers) {
+  handlers["progress_bar"] = [](const Config&) { return JobHandler{attaching(ProgressBar())}; };
+  handlers["profiler"] = [](const Config& config) {
+    return JobHandler{
+        attaching(Profiler({.every_epochs = config.get<int64_t>("every_epochs", 0, {.min = 0})}))};
+  };
+  handlers["throughput"] = [](const Config&) {
+    const std::string name = "train/samples_per_second";
+    return JobHandler{.attach = attaching(Throughput(name)), .records = {name}};
+  };
+  handlers["running_average"] = [](const Config& config) {
+    const auto metric = config.get<std::string>("metric", "train/loss");
+    const RunningAverage average(
+        metric, {.decay = config.get<double>("decay", RunningAverageOptions().decay, kFraction)});
+    return JobHandler{attaching(average), {metric + "_average"}, {"metric"}};
+  };
+  handlers["metrics_log"] = [](const Config&) {
+    return JobHandler{[](const Job& job) { job.trainer.attach(MetricsLog(job.output)); }};
+  };
+  handlers["tensorboard"] = [](const Config& config) {
+    return JobHandler{[every = config.find<int64_t>("histograms_every", {.min = 1})](const Job& job) {
+      job.trainer.attach(TensorBoard(job.output, {.hyperparameters = job.hyperparameters,
+                                                  .histograms_of = every ? job.model.module.get() : nullptr,
+                                                  .histograms_every = every.value_or(1)}));
+    }};
+  };
+  handlers["mlflow"] = [](const Config& config) {
+    const MlflowOptions given{.tracking_uri = config.find<std::string>("tracking_uri").value_or(""),
+                              .experiment = config.find<std::string>("experiment").value_or(""),
+                              .run_name = config.find<std::string>("run_name").value_or("")};
+    return JobHandler{[given](const Job& job) {
+      MlflowOptions options = given;
+      options.hyperparameters = job.hyperparameters;
+      job.trainer.attach(Mlflow(job.output, options));
+    }};
+  };
+}
+
+}  // namespace
+
+Registry built_in_registry() {
+  Registry registry;
+  job::add_inputs_and_models(registry);
+  add_losses(registry.losses);
+  add_optimizers(registry.optimizers);
+  add_schedules(registry.schedules);
+  add_metrics(registry.metrics);
+  add_steering(registry.handlers);
+  add_reporting(registry.handlers);
+  registry.default_handlers = {"checkpoint", "metrics_log", "progress_bar"};
+  return registry;
+}
+
+}  // namespace muster

@@ -1,0 +1,41 @@
+#include "runtime/trainer/config/command_line.h"
+
+#include <filesystem>
+#include <iostream>
+
+#include <cxxopts.hpp>
+#include <muster/error.h>
+
+#include "launcher/plan/spelling.h"
+
+namespace muster::config {
+
+std::optional<CommandLine> parse_command_line(int argc, const char* const* argv) try {
+  cxxopts::Options options(std::filesystem::path(argv[0]).filename(),
+                           "Trains the model that a config describes. Run it again to resume.");
+  options.custom_help("JOB.toml [--set KEY=VALUE]...");
+  // Not a vector, which cxxopts would split at commas.
+  options.add_options("",
+                      {{"set", "as in --set optimizer.lr=0.1", cxxopts::value<std::string>(), "KEY=VALUE"},
+                       {"h,help", "print this"}});
+  const cxxopts::ParseResult given = options.parse(argc, argv);
+  if (given.count("help") > 0) {
+    std::cout << options.help();
+    return std::nullopt;
+  }
+  const std::vector<std::string>& files = given.unmatched();
+  if (files.empty()) throw InputError("name a config file; see --help");
+  if (files.size() > 1) {
+    throw InputError("there can be only one config file, so what is " + launcher::in_quotes(files[1]) +
+                     "? Each KEY=VALUE needs its own --set");
+  }
+  CommandLine line{files.front(), {}};
+  for (const cxxopts::KeyValue& flag : given.arguments()) {
+    if (flag.key() == "set") line.settings.push_back(flag.value());
+  }
+  return line;
+} catch (const cxxopts::exceptions::exception& error) {
+  throw InputError(std::string(error.what()) + "; see --help");
+}
+
+}  // namespace muster::config

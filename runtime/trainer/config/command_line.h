@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace muster::config {
+
+struct CommandLine {
+  std::string file;
+  std::vector<std::string> settings;  ///< each the KEY=VALUE of a --set, in their order
+};
+
+/// Returns nothing once it has answered --help. Throws InputError.
+std::optional<CommandLine> parse_command_line(int argc, const char* const* argv);
+
+}  // namespace muster::config

@@ -1,0 +1,3 @@
+#include <muster/train_main.h>
+
+int main(int argc, char** argv) { return muster::train_main(argc, argv); }
