@@ -145,7 +145,7 @@ def terminal():
     os.close(terminal.device)
 
 
-def test_a_progress_bar_is_live_and_other_lines_start_afresh(jobs, terminal):
+def test_a_progress_bar_is_live_and_stays_below_other_lines(jobs, terminal):
     script = r"""
     [ $RANK = 0 ] && printf '\rwidth %s\033[K' $MUSTER_TERMINAL_COLUMNS >&2 && exec sleep 60
     until [ -e go ]; do sleep 0.01; done; echo hello; exec sleep 60
@@ -153,7 +153,7 @@ def test_a_progress_bar_is_live_and_other_lines_start_afresh(jobs, terminal):
     job = jobs.start("-np", 2, "sh", "-c", script, **terminal.options)
     terminal.expect("\rwidth 123\x1b[K")
     (jobs.folder / "go").touch()
-    terminal.expect("\x1b[K\nhello\n")
+    terminal.expect("\r\x1b[Khello\n\rwidth 123\x1b[K")
     assert os.get_blocking(terminal.device)
     terminal.type("\x03")
     assert job.wait(timeout=30) == 130
