@@ -91,9 +91,12 @@ class TensorBoard::Writer {
   }
 
   static void attach(const std::shared_ptr<Writer>& self, Engine& engine) {
-    if (self->engine_) throw InputError("a TensorBoard serves one engine, and this one is attached already");
-    self->engine_ = &engine;
-    engine.on_rank0(Event::Restoring, [self] { self->files_.reset(); });
+    if (!self->engine_.expired()) throw InputError("this TensorBoard is attached to an engine already");
+    // A handler holds this, so that a TensorBoard which outlives the engine can tell.
+    const std::shared_ptr<const Engine> alive(&engine, [](const Engine*) {});
+    self->engine_ = alive;
+    self->files_.reset();
+    engine.on_rank0(Event::Restoring, [self, alive] { self->files_.reset(); });
     engine.on_rank0(Event::Started, [self](const State& state) { self->start(state.step); });
     if (self->options_.histograms_of) {
       engine.on_rank0(Event::IterationCompleted, {.every = self->options_.histograms_every},
@@ -109,13 +112,13 @@ class TensorBoard::Writer {
   }
 
   bool writes() const {
-    if (!engine_) throw InputError("attach a TensorBoard to an engine before adding to it");
-    return engine_->world().rank() == 0;
+    if (engine_.expired()) throw InputError("attach a TensorBoard to an engine before adding to it");
+    return engine_.lock()->world().rank() == 0;
   }
 
   void add(tensorboard::Summary summary) {
     if (!files_) return early_.push_back(std::move(summary));
-    files_->add(engine_->state().step, std::move(summary));
+    files_->add(engine_.lock()->state().step, std::move(summary));
     if (ended_) files_->flush();
   }
 
@@ -141,7 +144,7 @@ class TensorBoard::Writer {
 
   std::filesystem::path folder_;
   TensorBoardOptions options_;
-  const Engine* engine_ = nullptr;
+  std::weak_ptr<const Engine> engine_;
   std::optional<tensorboard::EventFiles> files_;
   std::vector<tensorboard::Summary> early_;  // from before the run has found its first step
   bool ended_ = false;                       // so that no event is left to flush
@@ -170,7 +173,7 @@ void Mlflow::attach_to(Engine& engine) const {
     mlflow::load_curl();
   }
   const auto sender = std::make_shared<std::optional<mlflow::Sender>>();
-  engine.on_rank0(Event::Restoring, [sender] { sender->reset(); });
+  engine.on_rank0(Event::Restoring, [sender] { *sender = std::nullopt; });
   engine.on_rank0(Event::Started, [sender, settings, &log = engine.world().log()](const State& state) {
     sender->emplace(*settings, state.step, log);
   });

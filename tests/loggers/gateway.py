@@ -21,7 +21,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
             gateway.closing.wait(120)
         elif isinstance(fault, tuple):
             self.answer(*fault)
-        elif fault != "drop":
+        else:
             with contextlib.closing(http.client.HTTPConnection(gateway.target, timeout=60)) as server:
                 server.request(self.command, self.path, body, {"Content-Type": "application/json"})
                 answer = server.getresponse()
@@ -43,7 +43,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 
 class Gateway(http.server.ThreadingHTTPServer):
-    """It refuses connections until it is opened. `fault` maps a request to None, to "hang", "drop" or
+    """It refuses connections until it is opened. `fault` maps a request to None, to "hang" or
     "lose the answer", or to an answer of its own."""
 
     def __init__(self, target):

@@ -126,7 +126,8 @@ void print_under_a_bar(muster::World& world, const fs::path& folder) {
   if (rank == 0) wait_for_the_test(folder);
   world.communicator().barrier();
   frames = {};
-  if (rank == 0 && std::freopen((folder / "stdout").c_str(), "w", stdout)) std::cout << "to a file\n";
+  if (rank == 0 && std::freopen((folder / "stdout").c_str(), "w", stdout) != nullptr)
+    std::cout << "to a file\n";
 }
 
 muster::Hyperparameters hyperparameters(const Words& words) {
@@ -180,6 +181,11 @@ int main(int argc, char** argv) try {
     });
     if (words.has("odd")) trainer.on(Event::Completed, [&, board] { add_odd_tensors(board, world.rank()); });
     if (words.has("channels_last")) board.add_image("photo", torch::ones({32, 32, 3}));
+  }
+  if (words.has("engine_gone")) {
+    const muster::TensorBoard board(folder);
+    muster::Engine(world).attach(board);
+    board.add_histogram("late", torch::ones(1));
   }
   if (words.has("mlflow")) {
     muster::MlflowOptions options{.experiment = words.text("mlflow"), .hyperparameters = settings};

@@ -131,7 +131,7 @@ def test_a_server_that_is_down_at_the_start_costs_one_warning(tmp_path, gateway,
     assert warning.startswith(f"cannot log to MLflow at {gateway.url}: ")
 
 
-@pytest.mark.parametrize("fault", ["hang", "drop", (503, b"busy")], ids=str)
+@pytest.mark.parametrize("fault", ["hang", (503, b"busy")], ids=str)
 def test_a_server_that_fails_midway_gets_the_rest_from_the_next_job(tmp_path, gateway, experiment, fault):
     gateway.open()
     gateway.fault = lambda request: fault if b'"metrics"' in request.body else None

@@ -201,6 +201,7 @@ def test_a_run_from_step_0_replaces_only_its_own_files(tmp_path):
     assert foreign.read_text() == "another program's"
 
 
-def test_an_image_of_another_shape_is_refused(tmp_path):
+def test_wrong_calls_are_refused(tmp_path):
     log = train(tmp_path, "tensorboard", "channels_last", status=64)
     assert "the image 'photo' has the shape [32, 32, 3], but must be [H, W], [C, H, W]" in log
+    assert "attach a TensorBoard to an engine" in train(tmp_path, "engine_gone", status=64)
