@@ -160,7 +160,8 @@ data::Cutting DataLoader::cutting() const {
 }
 
 void DataLoader::seek(std::int64_t epoch, std::int64_t batch) {
-  if (in_loop_) throw Error("a DataLoader cannot seek inside a loop over it");
+  if (in_loop_)
+    throw Error("a DataLoader cannot seek inside a loop over it; an evaluator needs a loader of its own");
   if (epoch < 0 || batch < 0 || batch > batches_per_epoch()) {
     throw InputError(c10::str("cannot seek to batch ", batch, " of epoch ", epoch, ": an epoch has ",
                               batches_per_epoch(), " batches"));

@@ -60,8 +60,9 @@ Agreement::News Agreement::exchange(const Communicator& all, const State& state,
     return std::exchange(request_, std::nullopt);
   }();
   const std::int64_t length = state.epoch_length.value_or(0);
-  std::array<std::int64_t, 6> words = {
-      urgency_of(own), all.rank() == 0 ? std::ssize(measured) : 0, state.step, -state.step, length, -length};
+  std::array<std::int64_t, 6> words = {urgency_of(own),  all.rank() == 0 ? std::ssize(measured) : 0,
+                                       state.epoch_step, -state.epoch_step,
+                                       length,           -length};
   if (all.size() > 1) all.all_reduce(at::from_blob(words.data(), {words.size()}, at::kLong), ReduceOp::Max);
   const auto [urgency, values, last_step, minus_first_step, longest, minus_shortest] = words;
   if (last_step != -minus_first_step || longest != -minus_shortest) {

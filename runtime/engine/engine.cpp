@@ -31,7 +31,7 @@ void Engine::record(const std::string& name, double value) { loop_->record(name,
 
 void Engine::fire(const Event& event) { handlers_->fire(event, state_); }
 
-void Engine::stop(std::string reason) { loop_->agreement.ask({Outcome::Stopped, std::move(reason)}); }
+void Engine::stop(std::string reason) { loop_->stop(std::move(reason)); }
 
 void Engine::suspend(std::string reason) { loop_->agreement.ask({Outcome::Suspended, std::move(reason)}); }
 
@@ -47,9 +47,7 @@ void Engine::adopt(const std::type_info& attachment, const std::function<void()>
 
 bool Engine::has_handlers(const Event& event) const { return handlers_->has(event); }
 
-std::vector<std::string> Engine::awaited_metrics(const Engine& engine) {
-  return engine.handlers_->awaited_metrics();
-}
+std::vector<std::string> Engine::awaited_metrics() const { return handlers_->awaited_metrics(); }
 
 detail::BatchPlace Engine::batch_place() const { return loop_->place; }
 

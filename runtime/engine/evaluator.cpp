@@ -6,6 +6,7 @@
 #include <torch/nn/module.h>
 
 #include "runtime/checkpoint/random_state.h"
+#include "runtime/metrics/record_figures.h"
 
 namespace muster {
 namespace {
@@ -71,9 +72,11 @@ void Evaluator::attach_to(Engine& trainer) & {
   const auto last_evaluated = std::make_shared<std::int64_t>();
   const auto evaluate_once = [this, &trainer, last_evaluated](const State& state) {
     if (std::exchange(*last_evaluated, state.step) == state.step) return;
-    for (const auto& [name, figure] : evaluate()) {
-      if (figure.dim() == 0) trainer.record(options_.name + "/" + name, figure.item<double>());
+    if (options_.average && options_.average->updates() == 0) {
+      world().log().warn("the weight average has had no update, so '" + options_.name +
+                         "' scores the weights themselves");
     }
+    record_figures(trainer, options_.name, evaluate());
   };
   trainer.on(Event::Started, [this, &trainer, last_evaluated] {
     *last_evaluated = -1;
@@ -89,7 +92,7 @@ void Evaluator::attach_to(Engine& trainer) & {
 // A misspelt score would otherwise show only after the run, as a best model that was never saved.
 void Evaluator::warn_of_unknown_metrics(const Engine& trainer) const {
   const std::string prefix = options_.name + "/";
-  for (const std::string& awaited : awaited_metrics(trainer)) {
+  for (const std::string& awaited : trainer.awaited_metrics()) {
     if (!awaited.starts_with(prefix) || metrics_.contains(awaited.substr(prefix.size()))) continue;
     std::string known;
     for (const auto& [name, metric] : metrics_) known += c10::str(known.empty() ? "" : ", ", prefix, name);

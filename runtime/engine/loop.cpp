@@ -17,6 +17,9 @@ Engine::Loop::Loop(Engine& engine, std::int64_t accumulation)
     : engine_(engine), state_(engine.state_), handlers_(*engine.handlers_), position_{accumulation} {
   if (accumulation < 1) throw InputError(c10::str("accumulation must be at least 1, not ", accumulation));
   const auto save = [this] {
+    if (phase_ == Phase::Step || phase_ == Phase::Publishing) {
+      throw Error("an engine cannot be saved within a step; save at Event::Settled");
+    }
     StateDict saved = position_.save(state_);
     for (const auto& [event, count] : handlers_.firings) saved["fired." + event] = checkpoint::number(count);
     return saved;
@@ -55,14 +58,25 @@ void Engine::Loop::record(const std::string& name, double value) {
   if (name.empty() || name == "step" || name == "epoch") {
     throw InputError("a metric cannot be named '" + name + "'");
   }
-  if (publishing_) {
-    throw Error("'" + name + "' was recorded at Event::Recorded, which is too late for some loggers");
+  if (step_is_closed()) {
+    throw Error("'" + name + "' was recorded at Event::Recorded or Settled, which is too late for its step");
   }
   state_.metrics[name] = state_.recorded[name] = value;
   unannounced_.insert(name);
 }
 
+// At a job's last step, or before a crash, a stop that had to wait for the next step would be lost.
+void Engine::Loop::stop(std::string reason) {
+  if (std::this_thread::get_id() == thread_ && step_is_closed()) {
+    throw Error("a stop at Event::Recorded or Settled is too late for its step; use Event::measured()");
+  }
+  agreement.ask({Outcome::Stopped, std::move(reason)});
+}
+
 void Engine::Loop::reset() {
+  thread_ = std::this_thread::get_id();
+  phase_ = Phase::Between;
+  fetched_ahead_.reset();
   if (state_.outcome != Outcome::Suspended || state_.error) {
     state_ = {};
     position_.pass = position_.pass_step = 0;
@@ -110,26 +124,35 @@ void Engine::Loop::start() {
   publish_recorded();
 }
 
-// One step, with the start and the end of its epoch if they fall on it. Data that does not tell its length
-// ends its epoch in a call of its own.
+// One step, with the start and the end of its epoch if they fall on it.
 void Engine::Loop::advance() {
+  phase_ = Phase::Step;
   if (state_.epoch_step == 0) {
     ++state_.epoch;
     engine_.fire(Event::EpochStarted);
   }
-  const auto begun = std::chrono::steady_clock::now();
+  const Clock::time_point begun = Clock::now() - fetched_ahead_.value_or(Clock::duration());
   if (fetch_for_new_step() || (options.epoch_length && fetch_for_new_step())) {
     ++state_.step;
     ++state_.epoch_step;
     engine_.fire(Event::IterationStarted);
     step();
-    state_.step_time = std::chrono::steady_clock::now() - begun;
+    state_.step_time = Clock::now() - begun;
     engine_.fire(Event::IterationCompleted);
-    if (++position_.pass_step == pass_length_) end_pass();
-    if (state_.epoch_step != state_.epoch_length) return;
+    const bool pass_ends = ++position_.pass_step == pass_length_ || (!state_.epoch_length && !fetch_ahead());
+    if (pass_ends) end_pass();
+    if (options.epoch_length ? state_.epoch_step < *options.epoch_length : !pass_ends) return;
   }
   engine_.fire(Event::EpochCompleted);
   state_.epoch_step = 0;
+}
+
+// Data that does not tell its length must be asked now, since a step is settled and saved only once.
+bool Engine::Loop::fetch_ahead() {
+  const Booking booking(handlers_.timesheet(), handlers_.timesheet().data);
+  const Clock::time_point begun = Clock::now();
+  if (feed_->fetch()) fetched_ahead_ = Clock::now() - begun;
+  return fetched_ahead_.has_value();
 }
 
 // If there is no batch, the pass has been ended.
@@ -142,7 +165,7 @@ bool Engine::Loop::fetch_for_new_step() {
 
 bool Engine::Loop::fetch() {
   engine_.fire(Event::FetchStarted);
-  {
+  if (!std::exchange(fetched_ahead_, std::nullopt)) {
     const Booking booking(handlers_.timesheet(), handlers_.timesheet().data);
     if (!std::exchange(feed_is_open_, true))
       feed_->open(position_.pass, position_.pass_step * batches_per_step_);
@@ -164,8 +187,9 @@ void Engine::Loop::step() {
     state_.samples += data::LoopWeights::global_if_known(world);
     if (place.is_last() || !fetch()) break;
   }
-  for (const auto& [name, mean] : means.reduce(world.communicator())) record(name, mean);
-  engine_.finish_step();
+  const auto [values, any_may_skip] = means.reduce(world.communicator(), engine_.may_skip_update());
+  for (const auto& [name, mean] : values) record(name, mean);
+  engine_.finish_step(any_may_skip);
 }
 
 void Engine::Loop::end_pass() {
@@ -187,11 +211,14 @@ void Engine::Loop::conclude_step() {
     end_early({Outcome::Suspended, c10::str("epochs_per_job is ", *options.epochs_per_job)});
   }
   if (state_.outcome == Outcome::Done || state_.outcome == Outcome::Stopped) {
+    feed_->close();  // an evaluator may take the same data
     engine_.fire(Event::Finishing);
     share_news();
   }
   publish_recorded();
+  phase_ = Phase::Settling;
   engine_.fire(Event::Settled);
+  phase_ = Phase::Between;
 }
 
 // Fires Event::measured() for what rank 0 has recorded, and returns what any rank has asked for by then.
@@ -223,16 +250,16 @@ void Engine::Loop::end_early(detail::Agreement::Request request) {
 void Engine::Loop::publish_recorded() {
   if (state_.recorded.empty()) return;
   const collectives::Rank0Scope scope;  // other ranks may have recorded nothing
-  publishing_ = true;
+  const Phase before = std::exchange(phase_, Phase::Publishing);
   engine_.fire(Event::Recorded);
-  publishing_ = false;
+  phase_ = before;
   state_.recorded.clear();
 }
 
 void Engine::Loop::complete() {
   feed_->close();
   for (const std::string& name : handlers_.awaited_metrics()) {
-    if (state_.outcome != Outcome::Done || state_.step == 0 || state_.metrics.contains(name)) continue;
+    if (state_.outcome == Outcome::Suspended || state_.step == 0 || state_.metrics.contains(name)) continue;
     engine_.world_.log().warn("a handler has waited for '" + name + "', which was never recorded");
   }
   engine_.fire(Event::Completed);
@@ -244,7 +271,7 @@ void Engine::Loop::complete() {
 void Engine::Loop::fail() {
   std::exchange(feed_, nullptr)->close();
   agreement.forget_request();
-  publishing_ = false;
+  if (phase_ != Phase::Between) phase_ = Phase::Step;
   state_.error = std::current_exception();
   const collectives::Rank0Scope scope;  // the other ranks may know of nothing
   handlers_.fire(Event::Failed, state_, /*on_error=*/[] {

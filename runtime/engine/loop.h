@@ -1,9 +1,12 @@
 #pragma once
 
+#include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <set>
 #include <string>
+#include <thread>
 
 #include <muster/engine.h>
 
@@ -20,6 +23,7 @@ class Engine::Loop {
 
   void run(detail::Feed& feed, const RunOptions& run_options);
   void record(const std::string& name, double value);
+  void stop(std::string reason);
 
   RunOptions options;
   detail::BatchPlace place;
@@ -27,11 +31,16 @@ class Engine::Loop {
   detail::Agreement agreement;
 
  private:
+  using Clock = std::chrono::steady_clock;
+  enum class Phase { Between, Step, Publishing, Settling };
+
+  bool step_is_closed() const { return phase_ == Phase::Publishing || phase_ == Phase::Settling; }
   void reset();
   void start();
   void advance();
   bool fetch_for_new_step();
   bool fetch();
+  bool fetch_ahead();
   void step();
   void end_pass();
   void conclude_step();
@@ -47,10 +56,12 @@ class Engine::Loop {
   detail::Position position_;
   detail::Feed* feed_ = nullptr;  // during a run
   bool feed_is_open_ = false;
+  std::optional<Clock::duration> fetched_ahead_;  // if the feed is at the next batch: how long that took
   std::int64_t batches_per_step_ = 1;
   std::optional<std::int64_t> pass_length_;
   std::set<std::string> unannounced_;  // recorded in this step, and not yet fired as Event::measured()
-  bool publishing_ = false;
+  Phase phase_ = Phase::Between;
+  std::atomic<std::thread::id> thread_;  // of the run
 };
 
 }  // namespace muster

@@ -36,8 +36,13 @@ class StepMeans {
     batches_.push_back(std::move(shard));
   }
 
-  /// Collective, unless nothing was added.
-  std::map<std::string, double> reduce(const Communicator& all) const {
+  struct Reduced {
+    std::map<std::string, double> means;
+    bool any_flag = false;
+  };
+
+  /// Collective, unless nothing was added. `flag` travels along, which saves it an exchange of its own.
+  Reduced reduce(const Communicator& all, bool flag) const {
     if (batches_.empty()) return {};
     double step_weight = 0;
     for (const Shard& shard : batches_) step_weight += shard.global_weight;
@@ -49,10 +54,11 @@ class StepMeans {
       auto sum = sums.begin();
       for (const auto& [name, mean] : shard.means) *sum++ += part * mean.number();
     }
+    sums.push_back(flag ? 1 : 0);
     all.all_reduce(at::from_blob(sums.data(), {std::ssize(sums)}, at::kDouble));
     std::map<std::string, double> means;
     for (const auto& [name, mean] : batches_.front().means) means.emplace(name, sums[means.size()]);
-    return means;
+    return {means, sums.back() > 0};
   }
 
  private:

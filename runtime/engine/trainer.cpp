@@ -71,14 +71,14 @@ at::Tensor Trainer::forward(const std::function<Values()>& loss) {
   return mean;
 }
 
-void Trainer::finish_step() {
+void Trainer::finish_step(bool any_may_skip) {
   if (const detail::BatchPlace last = batch_place(); !last.is_last()) {  // the data has ended without notice
     model_.reduce_gradients();
     const double shortfall = static_cast<double>(last.count) / static_cast<double>(last.index + 1);
     for (const auto& list : fused::gradient_lists(model_.parameters())) at::_foreach_mul_(list, shortfall);
   }
   if (scaler_) scaler_->unscale(optimizer_);
-  if (!handlers_skip_update()) {
+  if (!any_may_skip || !handlers_skip_update()) {
     update();
     warn_if_diverged();
   }
@@ -87,10 +87,8 @@ void Trainer::finish_step() {
 }
 
 bool Trainer::handlers_skip_update() {
-  if (!has_handlers(Event::GradientsReady)) return false;
-  skips_ = false;
   fire(Event::GradientsReady);
-  const at::Tensor any = checkpoint::number<std::int64_t>(skips_ ? 1 : 0);
+  const at::Tensor any = checkpoint::number<std::int64_t>(std::exchange(skips_, false) ? 1 : 0);
   world().communicator().all_reduce(any, ReduceOp::Max);
   return any.item<bool>();
 }

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <optional>
@@ -11,6 +10,7 @@
 
 #include "formats/files.h"
 #include "runtime/checkpoint/tensor_bytes.h"
+#include "runtime/handlers/handler_state.h"
 
 namespace muster {
 namespace {
@@ -19,9 +19,10 @@ namespace {
 class Shelf {
  public:
   Shelf(std::filesystem::path folder, Score score, int keep)
-      : folder_(std::move(folder)), score_(std::move(score)), label_(score_.metric), keep_(keep) {
-    std::ranges::replace_if(label_, [](unsigned char c) { return std::isalnum(c) == 0 && c != '_'; }, '-');
-  }
+      : folder_(std::move(folder)),
+        score_(std::move(score)),
+        label_(handlers::label_of(score_.metric)),
+        keep_(keep) {}
 
   void open(std::int64_t step, Log& log) const {
     formats::create_folder(folder_);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cctype>
 #include <string>
 #include <utility>
 
@@ -7,7 +9,13 @@
 
 namespace muster::handlers {
 
-/// Tracks a handler's state as NAME or, beside another of its kind, as NAME-2 and so on. A run that is
+/// A metric's name as a part of a file's: "val/loss" is "val-loss".
+inline std::string label_of(std::string metric) {
+  std::ranges::replace_if(metric, [](unsigned char c) { return std::isalnum(c) == 0 && c != '_'; }, '-');
+  return metric;
+}
+
+/// Tracks a handler's state as NAME or, beside another of that name, as NAME-2 and so on. A run that is
 /// resumed with a handler that it did not have before starts that one afresh.
 inline void track_beside(Engine& engine, const std::string& name, Stateful part) {
   std::string unused = name;

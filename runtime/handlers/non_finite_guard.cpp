@@ -53,7 +53,7 @@ class StepGuard {
   // The loss and the gradients have been reduced, so all ranks take the same way here.
   void judge(const State& state) {
     const double loss = state.metrics.at("train/loss");
-    if (std::isfinite(loss) && (scales_loss() || gradients_are_finite())) {
+    if (std::isfinite(loss) && (may_overflow(state) || gradients_are_finite())) {
       trail_.reset();
       in_a_row = 0;
       return;
@@ -80,6 +80,11 @@ class StepGuard {
   };
 
   bool scales_loss() const { return trainer_.options().precision == Precision::Float16; }
+
+  // A scale that has fallen this far is no longer the cause.
+  bool may_overflow(const State& state) const {
+    return scales_loss() && state.metrics.at("train/loss_scale") > 0x1p-20;
+  }
 
   bool gradients_are_finite() const {
     const at::NoGradGuard no_grad;

@@ -34,7 +34,7 @@ void EarlyStopping::attach_to(Engine& engine) const {
   using handlers::Streak;
   const auto streak = std::make_shared<Streak>();
   handlers::track_beside(
-      engine, "early_stopping",
+      engine, "early_stopping-" + handlers::label_of(score_.metric),
       {.save = [streak, score = score_] { return streak->save(score); },
        .load = [streak, score = score_](const StateDict& saved) { *streak = Streak::load(saved, score); }});
   handlers::on_fresh_start(engine, [streak] { *streak = {}; });

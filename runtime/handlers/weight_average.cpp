@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <set>
+#include <string>
 #include <vector>
 
 #include <ATen/ATen.h>
@@ -20,12 +22,17 @@ struct WeightAverage::Average {
   }
 
   void start_as_copy() {
-    for (const auto& [name, tensor] : state_dict(module)) tensors[name] = wide_copy(tensor);
+    copied.clear();
+    for (const auto& [name, tensor] : state_dict(module)) {
+      tensors[name] = wide_copy(tensor);
+      if (!tensor.is_floating_point() || tensor.isinf().any().item<bool>()) copied.insert(name);
+    }
   }
 
   torch::nn::Module& module;
   WeightAverageOptions options;
   StateDict tensors{};
+  std::set<std::string> copied{};  // whole numbers, and masks, whose infinities would average to NaN
   std::int64_t updates = 0;
 };
 
@@ -50,7 +57,7 @@ void WeightAverage::update() const {
   std::vector<at::Tensor> latest;
   for (const auto& [name, tensor] : state_dict(average_->module)) {
     const at::Tensor& own = average_->tensors.at(name);
-    if (tensor.is_floating_point()) {
+    if (!average_->copied.contains(name)) {
       averages.push_back(own);
       latest.push_back(tensor.to(own.scalar_type()));
     } else {
@@ -61,6 +68,8 @@ void WeightAverage::update() const {
   const double decay = options.warm_up ? std::min(options.decay, (done + 1) / (done + 10)) : options.decay;
   if (!averages.empty()) at::_foreach_lerp_(averages, latest, 1 - decay);
 }
+
+std::int64_t WeightAverage::updates() const { return average_->updates; }
 
 StateDict WeightAverage::weights() const {
   StateDict weights = state_dict(average_->module);

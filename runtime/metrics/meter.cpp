@@ -10,6 +10,7 @@
 #include "runtime/checkpoint/entries.h"
 #include "runtime/checkpoint/tensor_bytes.h"
 #include "runtime/handlers/handler_state.h"
+#include "runtime/metrics/record_figures.h"
 
 namespace muster {
 
@@ -115,15 +116,13 @@ void Meter::attach_to(Engine& engine) const {
     if (tallies->world.rank() != 0 || !std::ranges::all_of(tallies->metrics, was_saved)) return;
     for (const auto& [name, metric] : tallies->metrics) tallies->add(name, saved.at(name));
   };
-  handlers::track_beside(engine, "meter",
+  handlers::track_beside(engine, "meter-" + handlers::label_of(tallies_->name),
                          {.save = [tallies = tallies_] { return tallies->totals_of_all_ranks(); },
                           .load = load,
                           .collective = true});
   engine.on(Event::EpochStarted, [self = *this] { self.reset(); });
   engine.on(Event::EpochCompleted, [&engine, self = *this] {
-    for (const auto& [name, figure] : self.results()) {
-      if (figure.dim() == 0) engine.record(self.tallies_->name + "/" + name, figure.item<double>());
-    }
+    record_figures(engine, self.tallies_->name, self.results());
     self.reset();
   });
 }

@@ -10,13 +10,14 @@ namespace {
 
 using at::Tensor;
 
-// A prediction as a row of scores for each target that counts.
+// A prediction as a row of scores for each target. Those that are ignored are masked, since a GPU would have
+// to be waited for to take them out.
 class Classified {
  public:
   Classified(const Prediction& prediction, std::int64_t ignore_index) {
     const auto& [output, labels] = prediction;
-    const Tensor all_scores = output.defined() && labels.defined() ? rows_of(output, labels) : Tensor();
-    if (!all_scores.defined()) {
+    scores_ = output.defined() && labels.defined() ? rows_of(output, labels) : Tensor();
+    if (!scores_.defined()) {
       throw InputError(
           "a metric of classes needs scores [N, C, ...] and class numbers [N, ...], or a logit for each "
           "target, not " +
@@ -24,15 +25,15 @@ class Classified {
     }
     const Tensor all_targets = labels.flatten().to(output.device());
     const Tensor whole = all_targets.to(at::kLong);
-    const Tensor counts = whole.ne(ignore_index);
-    const Tensor stray = counts & (whole.lt(0) | whole.ge(all_scores.size(1)) | whole.ne(all_targets));
+    counts = whole.ne(ignore_index);
+    const Tensor stray = counts & (whole.lt(0) | whole.ge(scores_.size(1)) | whole.ne(all_targets));
     if (stray.any().item<bool>()) {
       throw InputError(c10::str("the target ", all_targets.masked_select(stray)[0].item(),
-                                " is none of the model's ", all_scores.size(1),
+                                " is none of the model's ", scores_.size(1),
                                 " classes, nor the ignore_index ", ignore_index));
     }
-    scores_ = counts.all().item<bool>() ? all_scores : all_scores.index({counts});
-    targets = whole.masked_select(counts);
+    targets = whole * counts;
+    has_one_logit = output.numel() == labels.numel();
   }
 
   std::int64_t classes() const { return scores_.size(1); }
@@ -50,7 +51,16 @@ class Classified {
     return ahead.lt(k) & ~scores_.isnan().any(1);
   }
 
+  Tensor share_of(const Tensor& hits) const { return at::stack({(hits & counts).sum(), counts.sum()}); }
+
+  // How often each number below `bins` occurs where `mask` holds.
+  static Tensor histogram(const Tensor& numbers, const Tensor& mask, std::int64_t bins) {
+    return at::zeros({bins}, numbers.options()).index_add_(0, numbers, mask.to(at::kLong));
+  }
+
   Tensor targets;
+  Tensor counts;
+  bool has_one_logit = false;
 
  private:
   static Tensor rows_of(const Tensor& output, const Tensor& labels) {
@@ -65,10 +75,6 @@ class Classified {
   Tensor scores_;
 };
 
-Tensor hits_and_count(const Tensor& hits) {
-  return at::stack({hits.sum(), at::full({}, hits.numel(), hits.options().dtype(at::kLong))});
-}
-
 Tensor first_over_second(const Tensor& total) { return total[0] / total[1]; }
 
 // The figure of a class is its hits over a blend of how often it was the target, and the prediction.
@@ -76,9 +82,16 @@ Metric per_class(const ClassOptions& options, double share_of_targets) {
   const auto tally = [options](const Prediction& prediction, double) {
     const Classified batch(prediction, options.ignore_index);
     const Tensor predictions = batch.predictions();
-    const auto count = [&](const Tensor& classes) { return classes.bincount({}, batch.classes()); };
-    return at::stack({count(predictions.masked_select(predictions.eq(batch.targets))), count(batch.targets),
-                      count(predictions)});
+    const auto count = [&](const Tensor& classes, const Tensor& mask) {
+      return Classified::histogram(classes, mask & batch.counts, batch.classes());
+    };
+    const Tensor all = at::stack({count(predictions, predictions.eq(batch.targets)),
+                                  count(batch.targets, batch.counts), count(predictions, batch.counts)});
+    if (options.average.value_or(batch.has_one_logit ? Average::Binary : Average::Macro) != Average::Binary)
+      return all;
+    if (batch.classes() != 2)
+      throw InputError(c10::str("Average::Binary needs two classes, not ", batch.classes()));
+    return all.narrow(1, 1, 1);  // and the mean over one class is its own figure
   };
   const auto result = [average = options.average, share_of_targets](const Tensor& total) {
     const std::vector<Tensor> counts = (average == Average::Micro ? total.sum(1) : total).unbind();
@@ -109,8 +122,7 @@ Metric mean(std::function<Tensor(const Tensor& output, const Tensor& target)> of
 Metric accuracy(const ClassOptions& options) {
   const auto tally = [options](const Prediction& prediction, double) {
     const Classified batch(prediction, options.ignore_index);
-    const Tensor predictions = batch.predictions();
-    return hits_and_count(predictions.eq(batch.targets));
+    return batch.share_of(batch.predictions().eq(batch.targets));
   };
   return {tally, first_over_second};
 }
@@ -118,7 +130,8 @@ Metric accuracy(const ClassOptions& options) {
 Metric top_k(std::int64_t k, const ClassOptions& options) {
   if (k < 1) throw InputError(c10::str("k must be at least 1, not ", k));
   const auto tally = [k, options](const Prediction& prediction, double) {
-    return hits_and_count(Classified(prediction, options.ignore_index).among_highest(k));
+    const Classified batch(prediction, options.ignore_index);
+    return batch.share_of(batch.among_highest(k));
   };
   return {tally, first_over_second};
 }
@@ -133,9 +146,8 @@ Metric confusion_matrix(const ClassOptions& options) {
   const auto tally = [options](const Prediction& prediction, double) {
     const Classified batch(prediction, options.ignore_index);
     const std::int64_t classes = batch.classes();
-    return (batch.targets * classes + batch.predictions())
-        .bincount({}, classes * classes)
-        .view({classes, classes});
+    const Tensor cells = batch.targets * classes + batch.predictions();
+    return Classified::histogram(cells, batch.counts, classes * classes).view({classes, classes});
   };
   return {tally, [](const Tensor& total) { return total.to(at::kLong); }};
 }

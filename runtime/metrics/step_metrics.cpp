@@ -28,7 +28,7 @@ void RunningAverage::attach_to(Engine& engine) const {
   const auto load = [sums](const StateDict& saved) {
     *sums = {checkpoint::number_in<double>(saved, "values"), checkpoint::number_in<double>(saved, "weights")};
   };
-  handlers::track_beside(engine, "running_average", {save, load});
+  handlers::track_beside(engine, "running_average-" + handlers::label_of(metric_), {save, load});
   handlers::on_fresh_start(engine, [sums] { *sums = {}; });
   engine.on(Event::IterationCompleted,
             [&engine, sums, metric = metric_, decay = options_.decay](const State& state) {
@@ -37,6 +37,9 @@ void RunningAverage::attach_to(Engine& engine) const {
               *sums = {sums->values * decay + latest->second, sums->weights * decay + 1};
               engine.record(metric + "_average", sums->values / sums->weights);
             });
+  engine.on(Event::EpochCompleted, {.once = 1}, [&engine, sums, metric = metric_] {
+    if (sums->weights == 0) engine.world().log().warn("no step has recorded a '" + metric + "' to average");
+  });
 }
 
 void Throughput::attach_to(Engine& engine) const {

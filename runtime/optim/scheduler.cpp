@@ -26,8 +26,29 @@ class RateSetter {
     if (!(factor >= 0) || std::isinf(factor)) {
       throw InputError(c10::str("the schedule gives the factor ", factor, " at step ", state.step));
     }
-    for (std::size_t group = 0; group < rates_.size(); ++group) {
-      optimizer_.param_groups()[group].options().set_lr(rates_[group] * factor);
+    auto& groups = optimizer_.param_groups();
+    if (last_set_ && groups[0].options().get_lr() != *last_set_ && !std::exchange(warned_, true)) {
+      engine_.world().log().warn(
+          "something beside a Scheduler sets the learning rate, and one undoes the other");
+    }
+    for (std::size_t group = 0; group < rates_.size(); ++group)
+      groups[group].options().set_lr(rates_[group] * factor);
+    if (!groups.empty()) last_set_ = groups[0].options().get_lr();
+  }
+
+  void start(const State& state) {
+    last_set_.reset();
+    const bool by_epochs = options_.unit == ScheduleUnit::Epoch;
+    const RunOptions& run = engine_.run_options();
+    if (!state.epoch_length && run.max_steps && !run.epochs &&
+        ((by_epochs && options_.warm_up > 0) || options_.scaling.warm_up_epochs > 0)) {
+      throw InputError(
+          "the warm-up counts epochs, and this data may never end one; give the run an epoch_length");
+    }
+    if (options_.warm_up > 0 && options_.warm_up_from == 0 &&
+        (options_.once_per_epoch || (by_epochs && !state.epoch_length))) {
+      throw InputError(
+          "the rate changes once an epoch here, so the whole first would have the rate 0; set warm_up_from");
     }
   }
 
@@ -65,6 +86,11 @@ class RateSetter {
         checkpoint::number_in<double>(saved, "plateau_factor"),
         checkpoint::number_in<std::int64_t>(saved, "cooldown"),
         options_.plateau ? handlers::Streak::load(saved, options_.plateau->score) : handlers::Streak()};
+    // The optimizer's own rate of a group that was added during the run is a scheduled one.
+    while (rates_.size() < optimizer_.param_groups().size() &&
+           saved.contains(c10::str("settings.lr.", rates_.size()))) {
+      rates_.push_back(checkpoint::number_in<double>(saved, c10::str("settings.lr.", rates_.size())));
+    }
     std::string changes;
     for (const auto& [name, now] : settings()) {
       if (!saved.contains("settings." + name)) continue;
@@ -135,6 +161,8 @@ class RateSetter {
   ScheduleOptions options_;
   std::vector<double> rates_;
   PlateauState plateau_;
+  std::optional<double> last_set_;  // for the first group
+  bool warned_ = false;
 };
 
 }  // namespace
@@ -166,6 +194,7 @@ void Scheduler::attach_to(Engine& engine) const {
                          {.save = [setter] { return setter->save(); },
                           .load = [setter](const StateDict& saved) { setter->load(saved); }});
   handlers::on_fresh_start(engine, [setter] { setter->start_afresh(); });
+  engine.on(Event::Started, [setter](const State& state) { setter->start(state); });
   engine.on(Event::IterationStarted, [setter](const State& state) { setter->set_rates(state); });
   if (!options_.plateau) return;
   engine.on(Event::measured(options_.plateau->score.metric),

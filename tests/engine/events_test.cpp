@@ -41,7 +41,7 @@ TEST(Engine, FiresEventsInOrderUntilTheFirstLimit) {
 }
 
 TEST(Engine, RunsARangeOfUnknownLength) {
-  EXPECT_EQ(story_of(std::forward_list{'a'}, {.epochs = 2}), "restoring started [(a)1]1[(a)2]2! completed");
+  EXPECT_EQ(story_of(std::forward_list{'a'}, {.epochs = 2}), "restoring started [(a)]1[(a)]2! completed");
 }
 
 TEST(Engine, RefusesEmptyDataAndWrongOptions) {
@@ -271,6 +271,28 @@ TEST(Engine, TellsHandlersOfAFailureAndPassesItOn) {
               testing::HasSubstr("has failed too"));
   EXPECT_EQ(engine.run(std::vector{1}, step).step, 1);
   EXPECT_EQ(story, "failed at 2, completed");
+}
+
+TEST(Engine, GetsOnInInstalmentsWithDataOfUnknownLength) {
+  const ScratchFolder folder;
+  for (std::int64_t job = 1; job <= 3; ++job) {
+    Engine engine(world());
+    engine.attach(Checkpoint(folder.path(), {.every = 1}));
+    EXPECT_EQ(engine.run(std::forward_list{1, 2}, [](int) {}, {.epochs = 3, .epochs_per_job = 1}).step,
+              2 * job);
+  }
+}
+
+TEST(Engine, RefusesWhatWouldNotSurviveAResume) {
+  Engine engine(world());
+  const auto save = engine.parts().at("engine").save;
+  engine.on(Event::EpochCompleted, [&] { EXPECT_THAT(save, throws<Error>("save at Event::Settled")); });
+  engine.on(Event::Settled, [&] {
+    EXPECT_NO_THROW(save());
+    EXPECT_THAT([&] { engine.stop("now"); }, throws<Error>("too late"));
+    EXPECT_THAT([&] { engine.record("a", 1); }, throws<Error>("too late"));
+  });
+  EXPECT_EQ(engine.run(std::vector{1, 2}, [](int) {}).outcome, Outcome::Done);
 }
 
 TEST(Engine, RefusesDataOfDifferentLengthsOnTheRanks) {

@@ -138,6 +138,8 @@ TEST(NonFiniteGuard, LeavesOverflowsToTheLossScaler) {
   const TrainerOptions half{.precision = Precision::Float16, .loss_scaler = {.initial_scale = 0x1p60}};
   EXPECT_EQ(FaultyRun().run({None, None}, {}, half).metrics.at("train/loss_scale"), 0x1p59);
   EXPECT_THAT([&] { FaultyRun().run({InLoss}, {}, half); }, throws<Error>("in the loss"));
+  EXPECT_THAT([&] { FaultyRun().run(std::vector(40, InGradient), {}, {.precision = Precision::Float16}); },
+              throws<Error>("the gradients are not finite at step 37"));
 }
 
 TEST(NonFiniteGuard, IgnoresTheStandInOfAnEmptyShard) {
@@ -153,6 +155,7 @@ TEST(NonFiniteGuard, IgnoresTheStandInOfAnEmptyShard) {
 TEST(WeightAverage, FollowsTheWeightsAndLendsThemToAnEvaluator) {
   torch::nn::BatchNorm1d model(1);
   model->weight.set_data(model->weight.to(at::kBFloat16));
+  const at::Tensor mask = model->register_buffer("mask", at::tensor({0.0F, -INFINITY}));
   const WeightAverage average(*model, {.decay = 0.75, .every = 2});
   std::vector<int> once = {1};
   const auto predict = [&](int) { return Prediction{model->running_mean}; };
@@ -162,13 +165,16 @@ TEST(WeightAverage, FollowsTheWeightsAndLendsThemToAnEvaluator) {
   engine.attach(average);
   engine.attach(evaluator);
   const State& end = engine.run(std::vector{1, 8, 1, 16}, [&](int value) {
-    for (const auto& [name, tensor] : state_dict(*model)) tensor.fill_(value);
+    for (const auto& [name, tensor] : state_dict(*model)) {
+      if (name != "mask") tensor.fill_(value);
+    }
   });
   EXPECT_EQ(end.metrics.at("val/seen"), 10);
   EXPECT_TRUE(all_are(model->running_mean, 16));
   const StateDict weights = average.weights();
   EXPECT_TRUE(all_are(weights.at("weight"), 10));
   EXPECT_EQ(weights.at("weight").scalar_type(), at::kBFloat16);
+  EXPECT_TRUE(weights.at("mask").equal(mask));
   EXPECT_EQ(weights.at("num_batches_tracked").item<int>(), 16);
 }
 

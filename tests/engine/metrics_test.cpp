@@ -69,6 +69,10 @@ TEST(Metrics, TakeMasksSingleLogitsTiesAndNaN) {
   EXPECT_EQ(figure_of(metrics::accuracy(), at::tensor({-1., 2., 3., -4.}).view({4, 1}),
                       at::tensor({0., 1., 0., 0.})),
             0.75);
+  const at::Tensor logits = at::tensor({-1., 2., 3., -4.});
+  EXPECT_EQ(figure_of(metrics::precision(), logits, at::tensor({0, 1, 0, 0})), 0.5);
+  EXPECT_EQ(figure_of(metrics::precision({.average = Average::Macro}), logits, at::tensor({0, 1, 0, 0})),
+            0.75);
   EXPECT_EQ(figure_of(metrics::top_k(2), at::zeros({4, 4}), at::arange(4)), 0.5);
   for (const Metric& metric : {metrics::accuracy(), metrics::top_k(2), metrics::f1()}) {
     EXPECT_EQ(figure_of(metric, at::full({3, 3}, NAN), at::arange(3)), 0);
@@ -118,6 +122,20 @@ TEST(Evaluator, SeveralRecordOnTheTrainersSteps) {
             (decltype(steps){
                 {"val/accuracy", {6, 12, 15}}, {"often/accuracy", {5, 10, 15}}, {"test/accuracy", {15}}}));
   EXPECT_EQ(evaluations, 3);
+}
+
+TEST(Evaluator, MayTakeTheTrainersDataAtTheEndButNotAnothersName) {
+  torch::nn::Module model;
+  DataLoader loader(seven_samples(), world(), {.global_batch = 4});
+  const auto scores = [](const Batch& batch) { return batch.data; };
+  Evaluator first(world(), model, loader, scores, {{"accuracy", metrics::accuracy()}});
+  Evaluator second(world(), model, loader, scores, {{"accuracy", metrics::accuracy()}});
+  Engine trainer(world());
+  trainer.attach(first);
+  EXPECT_EQ(trainer.run(loader, [](const Batch&) {}, {.max_steps = 3}).metrics.at("val/accuracy"), 5.0 / 7);
+  trainer.attach(second);
+  EXPECT_THAT([&] { trainer.run(loader, [](const Batch&) {}); },
+              throws<InputError>("'val/accuracy' is recorded twice"));
 }
 
 TEST(Evaluator, LeavesNoTraceOnTheTraining) {

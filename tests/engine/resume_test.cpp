@@ -116,7 +116,7 @@ TEST(Resume, AHandlerMayJoinARunButItsEpochsMayNotChange) {
   };
   job({.epochs = 1}, false);
   EXPECT_THAT(logged_by([&] { job({.epochs = 2}, true); }),
-              testing::HasSubstr("no running_average.safetensors, so that part starts afresh"));
+              testing::HasSubstr("no running_average-x.safetensors, so that part starts afresh"));
   EXPECT_THAT([&] { job({.epochs = 3, .epoch_length = 5}, true); },
               throws<InputError>("epoch_length was not set and is now 5"));
 }

@@ -47,6 +47,12 @@ TEST(Scheduler, TakesItsLengthFromTheRun) {
   engine.attach(Scheduler(optimizer, schedules::cosine()));
   EXPECT_THAT([&] { engine.run(std::forward_list{1}, [](int) {}, {.max_steps = 3}); },
               throws<InputError>("needs a length"));
+  engine.attach(Scheduler(optimizer, schedules::constant(), {.warm_up = 1}));
+  EXPECT_THAT([&] { engine.run(std::forward_list{1}, [](int) {}, {.max_steps = 3}); },
+              throws<InputError>("may never end"));
+  EXPECT_THAT([&] { engine.run(std::forward_list{1}, [](int) {}); }, throws<InputError>("set warm_up_from"));
+  EXPECT_THAT(logged_by([&] { engine.run(std::vector{1, 2}, [](int) {}); }),
+              testing::HasSubstr("one undoes the other"));
 }
 
 TEST(Scheduler, WarmsUpBeforeAnySchedule) {
@@ -71,6 +77,21 @@ TEST(Scheduler, SaysWhenAResumeChangesIt) {
                 EXPECT_THAT(rates_of(schedules::linear(), {}, {.epochs = 2}, saving), are_near({0.5, 0.25}));
               }),
               testing::HasSubstr("length was 1 and is now 2"));
+}
+
+TEST(Scheduler, KeepsTheRateOfAGroupThatCameLater) {
+  const ScratchFolder folder;
+  for (const double expected : {1.0, 0.5, 0.25}) {
+    const torch::nn::Module model;
+    FusedSGD optimizer({at::ones(1)}, 1.0);
+    Engine engine(world());
+    engine.attach(Checkpoint(folder.path()));
+    engine.attach(Scheduler(optimizer, schedules::multi_step({1, 2}, 0.5)));
+    optimizer.add_param_group(torch::optim::OptimizerParamGroup({at::ones(1)}));
+    engine.track("optimizer", stateful(optimizer, model));
+    engine.run(std::vector{1}, [](int) {}, {.epochs = 3, .epochs_per_job = 1});
+    EXPECT_EQ(optimizer.param_groups()[1].options().get_lr(), expected);
+  }
 }
 
 TEST(Scheduler, RefusesWrongOptions) {

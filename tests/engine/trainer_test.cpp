@@ -77,11 +77,16 @@ TEST(Trainer, SkipsAnUpdateOnAllRanksWhenOneAsks) {
   const at::Tensor before = model.module().a.clone();
   torch::optim::SGD optimizer(model.parameters(), 1);
   auto trainer = make_trainer(world(), model, optimizer, [&](int) { return model(std::string("a")); });
-  trainer.on(Event::GradientsReady, {.once = 2}, [&] {
-    EXPECT_TRUE(all_are(model.module().a.grad(), 1));
-    if (world().rank() == last_rank()) trainer.skip_update();
-  });
-  trainer.run(std::vector{1, 2, 3});
+  HandlerId only_here{};
+  if (world().rank() == last_rank()) {
+    only_here = trainer.on(Event::GradientsReady, {.once = 2}, [&] {
+      EXPECT_TRUE(all_are(model.module().a.grad(), 1));
+      trainer.skip_update();
+      trainer.remove(only_here);
+    });
+  }
+  trainer.on_rank0(Event::IterationStarted, {.once = 4}, [&] { trainer.skip_update(); });
+  trainer.run(std::vector{1, 2, 3, 4});
   EXPECT_TRUE(all_are(before - model.module().a, 2));
 }
 

@@ -60,14 +60,16 @@ class Engine {
   /// and, with a DataLoader, "data".
   void track(const std::string& name, Stateful part);
 
-  /// Gives loggers a value for the current step. They log rank 0's.
+  /// Gives loggers a value for the current step. They log rank 0's. Throws Error from Event::Recorded to the
+  /// end of Event::Settled, which is too late.
   void record(const std::string& name, double value);
 
   /// Calls the handlers of an event.
   void fire(const Event& event);
 
   /// Ends the run on all ranks after the current step. One rank may ask alone, on any thread. Checkpoints
-  /// keep the stop: a resumed run has nothing to do, unless its limits are new.
+  /// keep the stop: a resumed run has nothing to do, unless its limits are new. Throws Error where record()
+  /// would.
   void stop(std::string reason);
   /// The same, but the next run goes on from here: in this process, or from a checkpoint.
   void suspend(std::string reason);
@@ -80,6 +82,9 @@ class Engine {
   const State& run(Data&& data, Step step, const RunOptions& options = {}) {
     if constexpr (requires { stateful(data); }) {
       track("data", stateful(data));
+      tracks_data_ = true;
+    } else if (std::exchange(tracks_data_, false)) {
+      parts_.erase("data");
     }
     detail::RangeFeed<std::remove_reference_t<Data>, Step> feed(data, step);
     return drive(feed, options);
@@ -92,22 +97,24 @@ class Engine {
   const RunOptions& run_options() const;
   Profile profile() const;
 
- protected:
-  /// An engine that calls the step function with several batches in each step.
+ private:
+  friend class Evaluator;
+  friend class Trainer;
+
+  // An engine that calls the step function with several batches in each step.
   Engine(World& world, std::int64_t accumulation);
 
-  /// Calls `attach`, and names the handlers that it adds after the attachment.
+  // Calls `attach`, and names the handlers that it adds after the attachment.
   void adopt(const std::type_info& attachment, const std::function<void()>& attach);
   bool has_handlers(const Event& event) const;
-  /// The names in all the Event::measured() that have a handler.
-  static std::vector<std::string> awaited_metrics(const Engine& engine);
+  std::vector<std::string> awaited_metrics() const;
   detail::BatchPlace batch_place() const;
-  /// Takes values of the current batch, as if the step had returned them.
+  // Takes values of the current batch, as if the step had returned them.
   void note(const Values& values);
 
- private:
-  /// Called after the last batch of each step, when its values have been recorded.
-  virtual void finish_step() {}
+  // After a step's last batch each rank is asked the first. The second learns whether any has said yes.
+  virtual bool may_skip_update() const { return false; }
+  virtual void finish_step(bool /*any_may_skip*/) {}
 
   const State& drive(detail::Feed& feed, const RunOptions& options);
 
@@ -115,6 +122,7 @@ class Engine {
   World& world_;
   State state_;
   Parts parts_;
+  bool tracks_data_ = false;
   std::unique_ptr<detail::HandlerTable> handlers_;
   std::unique_ptr<Loop> loop_;
 };

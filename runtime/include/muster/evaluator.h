@@ -25,7 +25,7 @@ struct EvaluatorOptions {
   /// Takes only the first so many global batches.
   std::optional<std::int64_t> max_batches{};
   Precision precision = Precision::Full;
-  /// If set, it is these weights that are evaluated.
+  /// If set, it is these weights that are evaluated. Give them to a BestModels of that score too.
   std::optional<WeightAverage> average{};
   bool progress_bar = true;
 };

@@ -48,7 +48,8 @@ class RunningAverage {
 };
 
 /// Records the samples of all ranks that each step has taken in a second, its fetch included, but not the
-/// handlers after it. Samples are what batches weigh: see World::global_batch_weight().
+/// handlers after it. Samples are what batches weigh, so data that is no DataLoader needs join() or
+/// World::set_batch_weight().
 class Throughput {
  public:
   explicit Throughput(std::string metric = "train/samples_per_second") : metric_(std::move(metric)) {}

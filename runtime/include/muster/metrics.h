@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 
 #include <ATen/core/Tensor.h>
@@ -35,14 +36,15 @@ enum class Average {
   Macro,     ///< their mean, over the classes that occur as a target or a prediction
   Weighted,  ///< their mean, weighted by the number of targets
   Micro,     ///< the figure of all classes pooled
+  Binary,    ///< that of class 1, of two
   None,      ///< a vector with the figure of each class
 };
 
 struct ClassOptions {
   /// Targets with this value are left out.
   std::int64_t ignore_index = -100;
-  /// For precision, recall and F1.
-  Average average = Average::Macro;
+  /// For precision, recall and F1. By default Binary for one logit, and Macro otherwise.
+  std::optional<Average> average{};
 };
 
 // All but `mean` take scores of shape [N, C, ...] and class numbers of shape [N, ...], as cross-entropy does;

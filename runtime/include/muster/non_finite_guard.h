@@ -15,7 +15,7 @@ struct NonFiniteGuardOptions {
 /// and says on which rank, and where, the trouble began. To end the run it throws Error on all ranks, so the
 /// last checkpoint is a good one. It records the count of skipped steps as "train/skipped_steps".
 ///
-/// Under Float16 it looks at the loss alone, since gradients that overflow are the LossScaler's business.
+/// Under Float16 gradients that overflow are the LossScaler's business, until its scale is down to 2^-20.
 class NonFiniteGuard {
  public:
   explicit NonFiniteGuard(NonFiniteGuardOptions options = {});

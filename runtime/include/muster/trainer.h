@@ -39,21 +39,23 @@ class Trainer : public Engine {
     adopt(typeid(Attachment), [&] { std::forward<Attachment>(attachment).attach_to(*this); });
   }
 
-  /// At Event::GradientsReady: has all ranks leave out this step's update. One rank may ask alone.
+  /// Up to Event::GradientsReady: has all ranks leave out this step's update. One rank may ask alone.
   void skip_update() { skips_ = true; }
 
   DistributedModule& model() const { return model_; }
   torch::optim::Optimizer& optimizer() const { return optimizer_; }
   const TrainerOptions& options() const { return options_; }
 
- protected:
+ private:
+  template <typename Loss>
+  friend class TrainerWith;
+
   Trainer(World& world, DistributedModule& model, torch::optim::Optimizer& optimizer,
           const TrainerOptions& options);
 
   void train_on_batch(const std::function<Values()>& loss);
-
- private:
-  void finish_step() override;
+  bool may_skip_update() const override { return skips_ || has_handlers(Event::GradientsReady); }
+  void finish_step(bool any_may_skip) override;
   at::Tensor forward(const std::function<Values()>& loss);
   bool handlers_skip_update();
   void update();

@@ -11,9 +11,10 @@ namespace muster {
 
 /// One number: a double, or a tensor with one element on any device.
 struct Value {
-  Value(at::Tensor number) : tensor(std::move(number)) {}  // NOLINT(google-explicit-constructor)
-  Value(double number)
-      : tensor(at::scalar_tensor(number, at::kDouble)) {}  // NOLINT(google-explicit-constructor)
+  // NOLINTBEGIN(google-explicit-constructor)
+  Value(at::Tensor number) : tensor(std::move(number)) {}
+  Value(double number) : tensor(at::scalar_tensor(number, at::kDouble)) {}
+  // NOLINTEND(google-explicit-constructor)
 
   at::Tensor tensor;
 };

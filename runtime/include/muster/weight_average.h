@@ -18,7 +18,8 @@ struct WeightAverageOptions {
 };
 
 /// An exponential moving average of a module's parameters and buffers, which starts as a copy at its first
-/// update. Whole numbers are copied. Copies of this object share the average.
+/// update. Whole numbers, and tensors that hold an infinity, are copied. Copies of this object share the
+/// average.
 class WeightAverage {
  public:
   /// `module` must outlive it.
@@ -28,6 +29,7 @@ class WeightAverage {
   /// evaluators that use it, or they see that of the step before.
   void attach_to(Engine& engine) const;
   void update() const;
+  std::int64_t updates() const;
 
   /// Under the module's names and in its types. Before the first update, the module's own.
   StateDict weights() const;
