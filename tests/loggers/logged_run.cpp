@@ -15,6 +15,7 @@
 #include <vector>
 
 #include <muster/muster.h>
+#include <torch/torch.h>
 
 namespace {
 

@@ -11,8 +11,8 @@ namespace {
 
 constexpr std::chrono::milliseconds kInterval = std::chrono::seconds(1);
 constexpr std::chrono::milliseconds kLongestInterval = std::chrono::seconds(16);
-// A job that is failing or being preempted has little time.
-constexpr std::chrono::milliseconds kHurriedWait = std::chrono::seconds(3);
+// A job that is failing or being preempted has little time, and after 3 s other ranks repeat its error.
+constexpr std::chrono::milliseconds kHurriedWait = std::chrono::seconds(2);
 
 std::string status_of(std::optional<Ending> ending) {
   if (ending == Ending::Finished) return "FINISHED";
