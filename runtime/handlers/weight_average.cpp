@@ -38,7 +38,7 @@ struct WeightAverage::Average {
 
 WeightAverage::WeightAverage(torch::nn::Module& module, const WeightAverageOptions& options)
     : average_(std::make_shared<Average>(Average{module, options})) {
-  if (!(options.decay >= 0 && options.decay <= 1)) {
+  if (!(options.decay >= 0) || options.decay > 1) {
     throw InputError(c10::str("decay must be from 0 to 1, not ", options.decay));
   }
   if (options.every < 1) throw InputError(c10::str("every must be at least 1, not ", options.every));

@@ -85,7 +85,7 @@ Metric per_class(const ClassOptions& options, double share_of_targets) {
     const auto count = [&](const Tensor& classes, const Tensor& mask) {
       return Classified::histogram(classes, mask & batch.counts, batch.classes());
     };
-    const Tensor all = at::stack({count(predictions, predictions.eq(batch.targets)),
+    Tensor all = at::stack({count(predictions, predictions.eq(batch.targets)),
                                   count(batch.targets, batch.counts), count(predictions, batch.counts)});
     if (options.average.value_or(batch.has_one_logit ? Average::Binary : Average::Macro) != Average::Binary)
       return all;
@@ -97,7 +97,7 @@ Metric per_class(const ClassOptions& options, double share_of_targets) {
     const std::vector<Tensor> counts = (average == Average::Micro ? total.sum(1) : total).unbind();
     const Tensor& targets = counts[1];
     const Tensor& predictions = counts[2];
-    const Tensor figures = (counts[0] / at::lerp(predictions, targets, share_of_targets)).nan_to_num(0);
+    Tensor figures = (counts[0] / at::lerp(predictions, targets, share_of_targets)).nan_to_num(0);
     if (average == Average::Micro || average == Average::None) return figures;
     const Tensor weights = average == Average::Weighted ? targets : (targets + predictions).gt(0);
     return ((figures * weights).sum() / weights.sum()).nan_to_num(0);

@@ -10,7 +10,7 @@ namespace muster {
 
 RunningAverage::RunningAverage(std::string metric, RunningAverageOptions options)
     : metric_(std::move(metric)), options_(options) {
-  if (!(options.decay >= 0 && options.decay < 1)) {
+  if (!(options.decay >= 0) || options.decay >= 1) {
     throw InputError(c10::str("decay must be at least 0 and below 1, not ", options.decay));
   }
 }

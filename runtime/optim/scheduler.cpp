@@ -177,10 +177,10 @@ Scheduler::Scheduler(torch::optim::Optimizer& optimizer, Schedule schedule, Sche
   require_at_least_0("warm_up_epochs", options_.scaling.warm_up_epochs);
   if (!options_.plateau) return;
   const Plateau& plateau = *options_.plateau;
-  if (!(plateau.factor > 0 && plateau.factor < 1)) {
+  if (!(plateau.factor > 0) || plateau.factor >= 1) {
     throw InputError(c10::str("a plateau's factor must be between 0 and 1, not ", plateau.factor));
   }
-  if (!(plateau.min_factor >= 0 && plateau.min_factor <= 1)) {
+  if (!(plateau.min_factor >= 0) || plateau.min_factor > 1) {
     throw InputError(c10::str("min_factor must be from 0 to 1, not ", plateau.min_factor));
   }
   require_at_least_0("patience", static_cast<double>(plateau.patience));
