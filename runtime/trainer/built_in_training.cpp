@@ -165,7 +165,7 @@ void add_metrics(Registry::Entries<JobMetric>& entries) {
 }
 
 template <typename Attachment>
-std::function<void(const Job&)> attaching(Attachment attachment) {
+std::function<void(const Job&)> attaching(const Attachment& attachment) {
   return [attachment](const Job& job) { job.trainer.attach(attachment); };
 }
 

@@ -161,7 +161,9 @@ void rehearse(const Recipe& recipe, const JobModel& model, const Dataset& datase
           c10::str("it scores ", output.size(1), " classes, and the data has ", dataset.classes().size()));
     }
     recipe.loss(output, twice(sample.target));
-    for (const auto& [label, metric] : recipe.eval_metrics) metric.tally({output, twice(sample.target)}, 2);
+    for (const auto& [label, metric] : split == "train" ? recipe.train_metrics : recipe.eval_metrics) {
+      metric.tally({output, twice(sample.target)}, 2);
+    }
   } catch (const c10::Error& error) {
     refuse(error.msg());
   } catch (const std::runtime_error& error) {

@@ -21,7 +21,7 @@ double checked_dropout(double rate) {
   throw InputError(c10::str("dropout must be at least 0 and below 1, not ", rate));
 }
 
-const SmallCnnOptions& checked(const SmallCnnOptions& options) {
+SmallCnnOptions checked(const SmallCnnOptions& options) {
   require_at_least(1, "channels", options.channels);
   require_at_least(4, "height", options.height);
   require_at_least(4, "width", options.width);
@@ -30,7 +30,7 @@ const SmallCnnOptions& checked(const SmallCnnOptions& options) {
   return options;
 }
 
-const ResNetOptions& checked(const ResNetOptions& options) {
+ResNetOptions checked(const ResNetOptions& options) {
   if (options.depth != 18 && options.depth != 50) {
     throw InputError(c10::str("a ResNet's depth must be 18 or 50, not ", options.depth));
   }
@@ -90,7 +90,7 @@ Mlp::Mlp(const MlpOptions& options) : dropout_(checked_dropout(options.dropout))
   require_at_least(1, "inputs", in);
   const auto add_layer = [&](const char* name, std::int64_t out) {
     require_at_least(1, name, out);
-    layers_.push_back(register_module(c10::str("fc", layers_.size() + 1), nn::Linear(in, out)));
+    layers_.emplace_back(register_module(c10::str("fc", layers_.size() + 1), nn::Linear(in, out)));
     in = out;
   };
   for (const std::int64_t size : options.hidden) add_layer("hidden sizes", size);
@@ -135,7 +135,7 @@ ResNet::ResNet(const ResNetOptions& options)
       channels = block->channels();
       stage->push_back(block);
     }
-    stages_.push_back(register_module(c10::str("layer", stages_.size() + 1), stage));
+    stages_.emplace_back(register_module(c10::str("layer", stages_.size() + 1), stage));
   }
   fc_ = register_module("fc", nn::Linear(channels, options.classes));
   for (const at::Tensor& weight : parameters()) {

@@ -127,7 +127,8 @@ TEST(Config, AMistakeInASettingNamesItsFlag) {
       {"output", "write KEY=VALUE"},
       {"=1", "write KEY=VALUE"}};
   for (const auto& [setting, message] : cases) {
-    EXPECT_THAT(error_of(kJob, {setting}), testing::StartsWith("--set '" + setting + "': " + message));
+    EXPECT_THAT(error_of(kJob, {setting}),
+                testing::StartsWith(("--set '" + setting + "': ").append(message)));
   }
 }
 

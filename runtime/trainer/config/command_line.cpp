@@ -11,7 +11,8 @@
 namespace muster::config {
 
 std::optional<CommandLine> parse_command_line(int argc, const char* const* argv) try {
-  cxxopts::Options options(std::filesystem::path(argv[0]).filename(),
+  const std::filesystem::path program = argv[0];
+  cxxopts::Options options(program.filename(),
                            "Trains the model that a config describes. Run it again to resume.");
   options.custom_help("JOB.toml [--set KEY=VALUE]...");
   // Not a vector, which cxxopts would split at commas.

@@ -220,7 +220,7 @@ void Config::fail(const std::string& key, std::string_view problem) const {
   const toml::node* node = table_->entry(key);
   std::string hint;
   for (const std::string& other : table_->unknown_keys()) {
-    if (node || key.empty() || !config::suggestion(other, {key}).ends_with('?')) continue;
+    if (node != nullptr || key.empty() || !config::suggestion(other, {key}).ends_with('?')) continue;
     node = table_->entry(other);
     hint = " (is " + in_quotes(other) + " a slip for " + in_quotes(key) + "?)";
   }
