@@ -10,7 +10,7 @@
 
 #include <muster/error.h>
 
-#include "launcher/plan/spelling.h"
+#include "cluster/spelling.h"
 #include "os/file_descriptor.h"
 #include "os/host.h"
 #include "os/process.h"

@@ -8,10 +8,10 @@
 
 #include <muster/error.h>
 
+#include "cluster/spelling.h"
 #include "launcher/agent/job_variables.h"
 #include "launcher/exit_statuses.h"
 #include "launcher/hardware/discover.h"
-#include "launcher/plan/spelling.h"
 #include "os/host.h"
 #include "os/pipe.h"
 #include "os/process.h"

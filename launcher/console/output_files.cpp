@@ -8,7 +8,7 @@
 
 #include <muster/error.h>
 
-#include "launcher/plan/spelling.h"
+#include "cluster/spelling.h"
 #include "os/file_descriptor.h"
 
 namespace muster::launcher {

@@ -17,7 +17,6 @@ muster_library(plan
   placement.cpp
   plan.cpp
   rankfile.cpp
-  spelling.cpp
   text.cpp)
 # With std::regex, cxxopts takes far longer to compile, and compiles its patterns at every start.
 target_compile_definitions(muster_plan PRIVATE CXXOPTS_NO_REGEX MUSTER_VERSION="${PROJECT_VERSION}")

@@ -3,7 +3,7 @@
 #include <muster/error.h>
 
 #include "cluster/host_list.h"
-#include "launcher/plan/spelling.h"
+#include "cluster/spelling.h"
 #include "launcher/plan/text.h"
 
 namespace muster::launcher {

@@ -6,8 +6,8 @@
 #include <cxxopts.hpp>
 #include <muster/error.h>
 
+#include "cluster/spelling.h"
 #include "launcher/plan/flags.h"
-#include "launcher/plan/spelling.h"
 #include "launcher/plan/text.h"
 
 namespace muster::launcher {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "launcher/plan/spelling.h"
+#include "cluster/spelling.h"
 #include "launcher/plan/text.h"
 
 namespace muster::launcher {

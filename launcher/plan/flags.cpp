@@ -6,7 +6,7 @@
 
 #include <muster/error.h>
 
-#include "launcher/plan/spelling.h"
+#include "cluster/spelling.h"
 #include "launcher/plan/text.h"
 
 namespace muster::launcher {

@@ -7,7 +7,7 @@
 
 #include "cluster/host_list.h"
 #include "cluster/rank_environment.h"
-#include "launcher/plan/spelling.h"
+#include "cluster/spelling.h"
 #include "launcher/plan/text.h"
 
 namespace muster::launcher {

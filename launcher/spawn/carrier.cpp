@@ -4,7 +4,7 @@
 
 #include <muster/error.h>
 
-#include "launcher/plan/spelling.h"
+#include "cluster/spelling.h"
 #include "launcher/words.h"
 #include "os/host.h"
 #include "os/pipe.h"

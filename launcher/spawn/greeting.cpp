@@ -3,7 +3,7 @@
 #include <sstream>
 #include <utility>
 
-#include "launcher/plan/spelling.h"
+#include "cluster/spelling.h"
 
 namespace muster::launcher {
 namespace {

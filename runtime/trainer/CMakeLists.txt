@@ -2,13 +2,13 @@ find_package(cxxopts REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(tomlplusplus 3.3 REQUIRED)
 
-# The part that needs no LibTorch. It shares the launcher's search for the nearest name.
+# The part that needs no LibTorch.
 muster_library(config
   config/command_line.cpp config/config.cpp config/document.cpp config/reading.cpp config/run_files.cpp)
 target_compile_definitions(muster_config PRIVATE CXXOPTS_NO_REGEX)
 target_link_libraries(muster_config
   PUBLIC muster::cluster
-  PRIVATE muster::data_files muster::plan cxxopts::cxxopts nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
+  PRIVATE muster::data_files cxxopts::cxxopts nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
 
 muster_library(trainer
   built_in_inputs.cpp built_in_training.cpp job.cpp models.cpp recipe.cpp start.cpp train_main.cpp)

@@ -6,7 +6,7 @@
 #include <cxxopts.hpp>
 #include <muster/error.h>
 
-#include "launcher/plan/spelling.h"
+#include "cluster/spelling.h"
 
 namespace muster::config {
 
@@ -27,7 +27,7 @@ std::optional<CommandLine> parse_command_line(int argc, const char* const* argv)
   const std::vector<std::string>& files = given.unmatched();
   if (files.empty()) throw InputError("name a config file; see --help");
   if (files.size() > 1) {
-    throw InputError("there can be only one config file, so what is " + launcher::in_quotes(files[1]) +
+    throw InputError("there can be only one config file, so what is " + in_quotes(files[1]) +
                      "? Each KEY=VALUE needs its own --set");
   }
   CommandLine line{files.front(), {}};

@@ -9,7 +9,7 @@
 
 #include <muster/config.h>
 
-#include "launcher/plan/spelling.h"
+#include "cluster/spelling.h"
 #include "runtime/trainer/config/reading.h"
 #include "runtime/trainer/config/table.h"
 
@@ -17,7 +17,6 @@ namespace muster {
 namespace {
 
 using config::Table;
-using launcher::in_quotes;
 using std::filesystem::path;
 
 // The to_toml functions write a value so that it reads back the same.

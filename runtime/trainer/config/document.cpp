@@ -6,13 +6,11 @@
 
 #include <muster/error.h>
 
-#include "launcher/plan/spelling.h"
+#include "cluster/spelling.h"
 #include "runtime/data/files/text_file.h"
 
 namespace muster::config {
 namespace {
-
-using launcher::in_quotes;
 
 // toml++ recurses once for each part of a dotted key, and sets no limit of its own.
 constexpr std::ptrdiff_t kMaxDots = 10'000;

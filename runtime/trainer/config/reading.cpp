@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "launcher/plan/spelling.h"
+#include "cluster/spelling.h"
 #include "runtime/trainer/config/table.h"
 
 namespace muster::config {
@@ -37,7 +37,7 @@ void refuse_unknown(const Table& table, const Table& root, bool finished) {
     if (const auto home = home_of(key, root); home && !advice.ends_with('?'))
       advice += "; there is one " + *home;
     throw Mistake(table.document->place_of(node) + ": there is no " + (node.is_table() ? "table " : "key ") +
-                  launcher::in_quotes(key) + (table.path.empty() ? "" : " in " + table.path) + "; " + advice);
+                  in_quotes(key) + (table.path.empty() ? "" : " in " + table.path) + "; " + advice);
   }
   for (const Table::Question& question : table.questions) {
     for (const auto& inner : question.tables) refuse_unknown(*inner, root, finished);
@@ -145,8 +145,8 @@ std::string suggestion(std::string_view written, const std::vector<std::string>&
   std::string lower(written);
   std::ranges::transform(lower, lower.begin(), [](unsigned char letter) { return std::tolower(letter); });
   const std::vector<std::string_view> views(names.begin(), names.end());
-  if (const auto closest = launcher::closest_name(lower, views)) {
-    return "did you mean " + launcher::in_quotes(*closest) + "?";
+  if (const auto closest = closest_name(lower, views)) {
+    return "did you mean " + in_quotes(*closest) + "?";
   }
   std::string list;
   for (const std::string& name : names) list += (list.empty() ? "" : ", ") + name;

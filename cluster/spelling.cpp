@@ -1,11 +1,11 @@
-#include "launcher/plan/spelling.h"
+#include "cluster/spelling.h"
 
 #include <algorithm>
 #include <numeric>
 #include <utility>
 #include <vector>
 
-namespace muster::launcher {
+namespace muster {
 namespace {
 
 std::size_t edit_distance(std::string_view from, std::string_view to) {
@@ -56,4 +56,4 @@ std::string in_quotes(std::string_view text) {
   return result + (text.size() > kMostShown ? "...'" : "'");
 }
 
-}  // namespace muster::launcher
+}  // namespace muster
