@@ -1,7 +1,9 @@
 // Ties the loggers to an engine's events. What they write, and how, is in files that need no LibTorch.
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -18,6 +20,23 @@
 
 namespace muster {
 namespace {
+
+// A run drops the steps after its own, so a second engine, such as an evaluator, would erase the log of the
+// first. The claim lasts while a copy of the result does, which one of the engine's handlers must hold.
+std::shared_ptr<const Engine> claim(const Engine& engine, const std::string& logger,
+                                    const std::filesystem::path& folder) {
+  static std::mutex mutex;
+  static std::map<std::filesystem::path, std::weak_ptr<const Engine>> owners;
+  const std::scoped_lock lock(mutex);
+  std::weak_ptr<const Engine>& owner = owners[std::filesystem::absolute(folder / logger).lexically_normal()];
+  if (!owner.expired()) {
+    throw InputError("another " + logger + " writes to " + folder.string() +
+                     " already, and they would erase each other's steps; give each a folder of its own");
+  }
+  std::shared_ptr<const Engine> held(&engine, [](const Engine*) {});
+  owner = held;
+  return held;
+}
 
 tensorboard::Summary histogram_of(const std::string& name, const at::Tensor& tensor) {
   if (!tensor.defined()) return {};
@@ -72,7 +91,8 @@ MetricsLog::MetricsLog(std::filesystem::path run_folder) : run_folder_(std::move
 
 void MetricsLog::attach_to(Engine& engine) const {
   const auto file = std::make_shared<std::optional<formats::MetricsFile>>();
-  engine.on_rank0(Event::Started, [file, path = run_folder_ / "metrics.jsonl"](const State& state) {
+  const auto held = claim(engine, "MetricsLog", run_folder_);
+  engine.on_rank0(Event::Started, [file, held, path = run_folder_ / "metrics.jsonl"](const State& state) {
     file->emplace(path, state.step);
   });
   engine.on_rank0(Event::Recorded, [file](const State& state) {
@@ -92,11 +112,10 @@ class TensorBoard::Writer {
 
   static void attach(const std::shared_ptr<Writer>& self, Engine& engine) {
     if (!self->engine_.expired()) throw InputError("this TensorBoard is attached to an engine already");
-    // A handler holds this, so that a TensorBoard which outlives the engine can tell.
-    const std::shared_ptr<const Engine> alive(&engine, [](const Engine*) {});
-    self->engine_ = alive;
+    const auto held = claim(engine, "TensorBoard", self->folder_);
+    self->engine_ = held;
     self->files_.reset();
-    engine.on_rank0(Event::Restoring, [self, alive] { self->files_.reset(); });
+    engine.on_rank0(Event::Restoring, [self, held] { self->files_.reset(); });
     engine.on_rank0(Event::Started, [self](const State& state) { self->start(state.step); });
     if (self->options_.histograms_of) {
       engine.on_rank0(Event::IterationCompleted, {.every = self->options_.histograms_every},
@@ -105,7 +124,8 @@ class TensorBoard::Writer {
     engine.on_rank0(Event::Recorded, [self](const State& state) {
       for (const auto& [name, value] : state.recorded) self->add(tensorboard::scalar(name, value));
     });
-    engine.on_rank0(Event::Settled, [self] { self->files_->flush(); });
+    // Not at Settled: the next fetch is still in that step, and to replace what is written takes a new file.
+    engine.on_rank0(Event::IterationStarted, [self](const State& state) { self->files_->go_to(state.step); });
     engine.on_rank0(Event::Saving, [self] { self->files_->sync(); });
     engine.on_rank0(Event::Completed, [self] { self->end(); });
     engine.on_rank0(Event::Failed, [self] { self->end(); });
@@ -144,7 +164,7 @@ class TensorBoard::Writer {
 
   std::filesystem::path folder_;
   TensorBoardOptions options_;
-  std::weak_ptr<const Engine> engine_;
+  std::weak_ptr<const Engine> engine_;  // a handle may outlive it
   std::optional<tensorboard::EventFiles> files_;
   std::vector<tensorboard::Summary> early_;  // from before the run has found its first step
   bool ended_ = false;                       // so that no event is left to flush
@@ -170,10 +190,12 @@ void Mlflow::attach_to(Engine& engine) const {
   std::optional<mlflow::Settings> settings;
   if (engine.world().rank() == 0) {  // other hosts need neither the variables nor libcurl
     settings.emplace(run_folder_, options_);
+    settings->restarted = engine.world().restart_count() > 0;
     mlflow::load_curl();
   }
   const auto sender = std::make_shared<std::optional<mlflow::Sender>>();
-  engine.on_rank0(Event::Restoring, [sender] { *sender = std::nullopt; });
+  const auto held = claim(engine, "Mlflow", run_folder_);
+  engine.on_rank0(Event::Restoring, [sender, held] { *sender = std::nullopt; });
   engine.on_rank0(Event::Started, [sender, settings, &log = engine.world().log()](const State& state) {
     sender->emplace(*settings, state.step, log);
   });

@@ -82,10 +82,10 @@ int Log::terminal_columns() const {
 }
 
 void Log::set_status(std::string_view line) {
-  const int columns = terminal_columns();
-  if (columns == 0) return;
-  // A line that wraps cannot be redrawn.
-  loggers::show_status(line.substr(0, std::min<std::size_t>(line.find('\n'), columns - 1)));
+  if (!writer_) return;
+  // A line that wraps cannot be redrawn. There is no room at all once stderr has been led to a file.
+  const std::size_t room = std::max(terminal_columns() - 1, 0);
+  loggers::show_status(line.substr(0, std::min(line.find('\n'), room)));
 }
 
 }  // namespace muster

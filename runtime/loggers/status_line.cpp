@@ -115,17 +115,27 @@ void lead_through_screen(std::FILE*& file, int buffering, std::initializer_list<
   if (::__fpending(file) > 0) Screen::of_process().note_open_line();
   std::fflush(file);
 
+  using Buffer = __gnu_cxx::stdio_sync_filebuf<char>;
+  static std::FILE* const original = file;
+  static auto* const buffer = new Buffer(original);
+
   cookie_io_functions_t functions{};
   functions.write = [](void*, const char* bytes, std::size_t size) -> ssize_t {
     return Screen::of_process().print(kDescriptor, {bytes, size}) ? static_cast<ssize_t>(size) : 0;
   };
-  std::FILE* replacement = ::fopencookie(nullptr, "w", functions);
+  // fclose() frees the replacement, which the C++ streams would still flush at exit.
+  functions.close = [](void* variable) {
+    if (auto& current = *static_cast<std::FILE**>(variable); current == buffer->file()) current = original;
+    *buffer = Buffer(original);
+    return std::fclose(original);
+  };
+  std::FILE* replacement = ::fopencookie(static_cast<void*>(&file), "w", functions);
   if (!replacement) return;
   std::setvbuf(replacement, nullptr, buffering, 0);
   replacement->_fileno = kDescriptor;  // for fileno()
   replacement->_wide_data = nullptr;   // for freopen(), which would follow the -1 that is there
 
-  static auto* buffer = new __gnu_cxx::stdio_sync_filebuf<char>(replacement);
+  *buffer = Buffer(replacement);
   for (std::ostream* stream : streams) {
     if (writes_to(*stream, file)) stream->flush().rdbuf(buffer);
   }

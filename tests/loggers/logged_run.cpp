@@ -1,6 +1,7 @@
 // A tiny training with the loggers on it, for the tests in this folder:
 //
 //     logged_run FOLDER [NAME[=VALUE]]...
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <chrono>
@@ -131,6 +132,29 @@ void print_under_a_bar(muster::World& world, const fs::path& folder) {
     std::cout << "to a file\n";
 }
 
+void redirect_and_close_stderr(muster::Log& log, const fs::path& file) {
+  log.set_status("[first]");
+  ::dup2(::open(file.c_str(), O_WRONLY | O_CREAT, 0666), STDERR_FILENO);
+  log.set_status("[second]");
+  log.info("logged");
+  std::cerr << "printed\n";
+  std::fclose(stderr);
+  std::cerr << "too late\n";
+  std::cout << (::fcntl(STDERR_FILENO, F_GETFD) < 0 ? " closed\n" : " open\n");
+}
+
+template <typename Logger>
+void attach_to_two_engines(muster::World& world, const Logger& first, const Logger& second) {
+  muster::Engine(world).attach(second);  // this one gives the folder up again
+  muster::Engine trainer(world);
+  trainer.attach(first);
+  try {
+    muster::Engine(world).attach(second);
+  } catch (const muster::InputError& error) {
+    world.log().warn(error.what());
+  }
+}
+
 muster::Hyperparameters hyperparameters(const Words& words) {
   muster::Hyperparameters all = {{"lr", 0.1},         {"batch", words.number("batch", 512)},
                                  {"nesterov", true},  {"model", "résnet \"18\""},
@@ -162,6 +186,17 @@ int main(int argc, char** argv) try {
     print_under_a_bar(world, folder);
     return 0;
   }
+  if (words.has("redirect")) {
+    redirect_and_close_stderr(world.log(), folder / "stderr");
+    return 0;
+  }
+  if (words.has("two_engines")) {
+    attach_to_two_engines(world, muster::MetricsLog(folder), muster::MetricsLog(folder / ""));
+    attach_to_two_engines(world, muster::TensorBoard(folder), muster::TensorBoard(folder / "."));
+    attach_to_two_engines(world, muster::Mlflow(folder), muster::Mlflow(folder));
+    return 0;
+  }
+  if (words.has("sigpipe")) std::signal(SIGPIPE, SIG_IGN);
 
   muster::DistributedDataParallel model(torch::nn::Linear(40, 25), world);
   torch::optim::SGD optimizer(model.parameters(), 0.1);
@@ -180,7 +215,11 @@ int main(int argc, char** argv) try {
     trainer.on(Event::EpochCompleted, [&, board] {
       board.add_image("filters", model.module().weight.view({25, 1, 5, 8}).sigmoid());
     });
-    if (words.has("odd")) trainer.on(Event::Completed, [&, board] { add_odd_tensors(board, world.rank()); });
+    if (words.has("odd")) {
+      trainer.on(Event::IterationCompleted, [board] { board.add_histogram("twice", torch::ones(1)); });
+      trainer.on(Event::FetchCompleted, [board] { board.add_histogram("twice", torch::ones(2)); });
+      trainer.on(Event::Completed, [&, board] { add_odd_tensors(board, world.rank()); });
+    }
     if (words.has("channels_last")) board.add_image("photo", torch::ones({32, 32, 3}));
   }
   if (words.has("engine_gone")) {
@@ -204,6 +243,7 @@ int main(int argc, char** argv) try {
   trainer.on(Event::IterationCompleted, [&] { record_values(trainer, words); });
   trainer.on(Event::Completed, [&] { trainer.record("final", static_cast<double>(words.number("offset"))); });
   trainer.run(std::vector<int>(10), {.max_steps = words.number("steps", 20)});
+  if (words.has("sigpipe")) std::raise(SIGPIPE);
 } catch (...) {
   return muster::report_failure();
 }

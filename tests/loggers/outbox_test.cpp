@@ -35,7 +35,7 @@ RC_GTEST_PROP(Outbox, EachStepArrivesOnceWhateverIsLostOrRunAgain, ()) {
   std::int64_t saved = 0;
   std::int64_t furthest = 0;
   double value = 0;
-  std::optional<Outbox> outbox(std::in_place, folder.path(), 0, Texts{});
+  std::optional<Outbox> outbox(std::in_place, folder.path(), 0, /*restarted=*/false);
   const std::string identity = outbox->identity();
   outbox->address_to("run");
   const auto any =
@@ -46,7 +46,7 @@ RC_GTEST_PROP(Outbox, EachStepArrivesOnceWhateverIsLostOrRunAgain, ()) {
     if (act == Act::Send || act == Act::LoseAnswer) send(*outbox, server, 2, act == Act::Send);
     if (act == Act::Crash) {
       std::ofstream(folder / "metrics.txt", std::ios::app) << "99 1 0.5 \"lo";
-      outbox.emplace(folder.path(), step = saved, Texts{});
+      outbox.emplace(folder.path(), step = saved, /*restarted=*/true);
       outbox->address_to("run");
     }
     furthest = std::max(furthest, step);
@@ -63,7 +63,7 @@ TEST(Outbox, KeepsEveryBitOfAValueAndEveryCharacterOfAName) {
   const ScratchFolder folder;
   const std::map<std::string, double> values = {
       {"", 5e-324}, {"a \"b\"\n", -0.0}, {"c", 0.1 + 0.2}, {"d", -INFINITY}, {"é", 1.7976931348623157e308}};
-  Outbox outbox(folder.path(), 0, {});
+  Outbox outbox(folder.path(), 0, /*restarted=*/false);
   outbox.append(1, values);
   const std::vector<Metric> read = outbox.peek(10);
   ASSERT_EQ(read.size(), values.size());
@@ -73,29 +73,29 @@ TEST(Outbox, KeepsEveryBitOfAValueAndEveryCharacterOfAName) {
   }
 }
 
-TEST(Outbox, AStartFromNothingIsAnotherRunIfTheLastEndedOrHadOtherParams) {
+TEST(Outbox, AStartFromNothingIsAnotherRunUnlessTheJobWasRestartedInIt) {
   const ScratchFolder folder;
-  const auto identity = [&](std::int64_t step, const std::string& lr, bool ends) {
-    Outbox outbox(folder.path(), step, {{"lr", lr}});
+  const auto identity = [&](std::int64_t step, bool restarted, bool ends) {
+    Outbox outbox(folder.path(), step, restarted);
     if (ends) outbox.mark_ended();
     return outbox.identity();
   };
-  const std::string first = identity(0, "1", false);
-  EXPECT_EQ(identity(0, "1", true), first);
-  EXPECT_EQ(identity(10, "2", true), first);
-  const std::string second = identity(0, "2", false);
+  const std::string first = identity(0, /*restarted=*/false, /*ends=*/false);
+  EXPECT_EQ(identity(0, /*restarted=*/true, /*ends=*/true), first);
+  EXPECT_EQ(identity(10, /*restarted=*/false, /*ends=*/true), first);
+  const std::string second = identity(0, /*restarted=*/true, /*ends=*/false);
   EXPECT_NE(second, first);
-  EXPECT_NE(identity(0, "3", false), second);
+  EXPECT_NE(identity(0, /*restarted=*/false, /*ends=*/false), second);
 }
 
 TEST(Outbox, AnotherRunOnTheServerGetsAllValues) {
   const ScratchFolder folder;
   Server server;
-  Outbox outbox(folder.path(), 0, {});
+  Outbox outbox(folder.path(), 0, /*restarted=*/false);
   outbox.append(1, {{"loss", 1}});
   outbox.address_to("a");
   send(outbox, server, 10, true);
-  Outbox resumed(folder.path(), 1, {});
+  Outbox resumed(folder.path(), 1, /*restarted=*/false);
   resumed.address_to("a");
   EXPECT_FALSE(send(resumed, server, 10, true));
   resumed.address_to("b");

@@ -85,3 +85,17 @@ def test_lines_stay_whole_with_one_bar_below_them(tmp_path, launcher, ranks, lab
             job.kill()
         assert sorted(terminal.rows()[1:]) == sorted(printed + by_all("never ended {}"))
     assert (tmp_path / "stdout").read_text() == "to a file\n"
+
+
+def test_a_program_may_redirect_and_close_stderr_under_a_bar(tmp_path):
+    with contextlib.closing(Terminal()) as terminal:
+        subprocess.run(
+            [PROGRAM, tmp_path, "redirect"],
+            stdout=terminal.slave,
+            stderr=terminal.slave,
+            env=environment(TERM="xterm"),
+            timeout=60,
+            check=True,
+        )
+        assert terminal.rows()[1:] == ["[first] closed"]
+    assert re.fullmatch(rb"\r\x1b\[K\[[\d:]+\] logged\nprinted\n", (tmp_path / "stderr").read_bytes())

@@ -3,6 +3,8 @@
 import contextlib
 import io
 import re
+import resource
+import signal
 import sys
 import urllib.error
 
@@ -10,8 +12,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from harness import run as run_program
 from harness import wait_until
-from loggers.runs import crash, environment, fetch, server, train
+from loggers.runs import command, crash, environment, fetch, server, train
 
 LOADERS = {"rust": "true", "python": "false"}
 
@@ -125,6 +128,13 @@ def test_histograms_count_every_finite_value(boards, whole):
         assert not {"empty", "not finite"} & set(board.get("plugin/histograms/tags")[whole])
 
 
+def test_a_name_that_comes_twice_in_each_step_costs_no_more_files(logdir, boards, whole):
+    for board in boards:
+        counts = [(step, buckets[:, 2].sum()) for step, buckets in board.histograms(whole, "twice")]
+        assert counts == [(step, 2) for step in range(20)] + [(20, 1)]
+    assert len(list((logdir / whole).glob("events.*"))) == 3  # "gray" is replaced after the run
+
+
 def test_images_keep_their_pixels(boards, whole):
     ramp = np.arange(24)
     tiles = [*ramp.reshape(3, 4, 1, 2).transpose(0, 2, 3, 1), np.zeros((1, 2, 4))]
@@ -167,12 +177,16 @@ def test_a_resumed_run_has_each_step_once(logdir, boards, tmp_path):
     for board in boards:
         board.await_curve("watched", "value", line(1, 7, 500))
 
-    crash(folder, *words, "crash_at=18")
-    with max(folder.glob("events.*")).open("r+b") as file:
-        file.truncate(file.seek(-5, io.SEEK_END))
+    def fill_the_disk():  # in the middle of a record, a few steps after the checkpoint
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (25_000, 25_000))
+
+    full = run_program(*command(folder, [*words, "more_metrics=100"]), preexec_fn=fill_the_disk)
+    assert full.returncode == 1
+    assert f"cannot write {max(folder.glob('events.*'))}: File too large" in full.stderr
     for board in boards:
         wait_until(
-            lambda board=board: board.curve("watched", "value")[:16] == line(1, 16), "the second attempt"
+            lambda board=board: board.curve("watched", "value")[:12] == line(1, 12), "the second attempt"
         )
 
     train(folder, *words, "offset=100")
@@ -194,8 +208,8 @@ def test_a_resumed_run_has_each_step_once(logdir, boards, tmp_path):
 def test_a_run_from_step_0_replaces_only_its_own_files(tmp_path):
     foreign = tmp_path / "events.out.tfevents.1700000000.host.1.0"
     foreign.write_text("another program's")
-    for _ in range(2):
-        train(tmp_path, "tensorboard", "steps=1")
+    (tmp_path / "events.out.tfevents.000001.muster").write_text("an earlier run's")
+    train(tmp_path, "tensorboard", "steps=1")
     filled = {file.name.split(".")[3] for file in tmp_path.iterdir() if file.stat().st_size}
     assert filled == {"000000", "000002", "1700000000"}
     assert foreign.read_text() == "another program's"

@@ -23,7 +23,7 @@ struct HttpOptions {
 };
 
 /// An HTTP client for one thread, in which SIGPIPE must be blocked. It follows no redirect, so credentials
-/// reach only the address that was asked.
+/// reach only the address that was asked, by way of the proxy that the environment may name.
 class Http {
  public:
   struct Response {

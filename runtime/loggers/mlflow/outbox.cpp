@@ -78,15 +78,15 @@ std::int64_t timestamp_now() {
   return std::chrono::duration_cast<std::chrono::milliseconds>(now).count();
 }
 
-Outbox::Outbox(fs::path folder, std::int64_t step, const Texts& params)
-    : folder_(std::move(folder)), journal_path_(folder_ / "metrics.txt"), params_(params) {
+Outbox::Outbox(fs::path folder, std::int64_t step, bool restarted)
+    : folder_(std::move(folder)), journal_path_(folder_ / "metrics.txt") {
   formats::create_folder(folder_);
   journal_.reset(::open(journal_path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
   if (!journal_) formats::throw_file_error("open", journal_path_);
 
   Json run = read_object(folder_ / kRunFile);
   if (run["identity"].is_string() && run["start_time"].is_number_integer() &&
-      (step > 0 || (run["ended"] == false && run["params"] == Json(params)))) {
+      (step > 0 || (restarted && run["ended"] == false))) {
     identity_ = run["identity"];
     start_time_ = run["start_time"];
     read_journal();
@@ -113,8 +113,7 @@ void Outbox::read_journal() {
 }
 
 void Outbox::describe(bool ended) const {
-  const Json run = {
-      {"identity", identity_}, {"start_time", start_time_}, {"params", params_}, {"ended", ended}};
+  const Json run = {{"identity", identity_}, {"start_time", start_time_}, {"ended", ended}};
   formats::replace_file(folder_ / kRunFile, json_text(run) + "\n");
 }
 

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "os/file_descriptor.h"
-#include "runtime/loggers/mlflow/settings.h"
 
 namespace muster::mlflow {
 
@@ -28,9 +27,9 @@ struct Metric {
 /// run again, the first value stays.
 class Outbox {
  public:
-  /// Goes on with the folder's run. It starts another if there is none, or if `step` is 0 and that run had
-  /// ended or had other params.
-  Outbox(std::filesystem::path folder, std::int64_t step, const Texts& params);
+  /// Goes on with the folder's run after `step`, or starts one if there is none. From step 0 it starts
+  /// another, since the program may have changed, unless the job was `restarted` before that run had ended.
+  Outbox(std::filesystem::path folder, std::int64_t step, bool restarted);
 
   /// By this tag the run is found on the server, even if the answer to its creation was lost.
   const std::string& identity() const { return identity_; }
@@ -64,7 +63,6 @@ class Outbox {
   os::FileDescriptor journal_;
   std::string identity_;
   std::int64_t start_time_ = 0;
-  Texts params_;
   std::map<std::string, std::int64_t> last_steps_;  // by name, in JSON
   std::string run_id_;
   std::int64_t sent_ = 0;  // bytes of the journal

@@ -1,10 +1,9 @@
 #include "runtime/loggers/mlflow/sender.h"
 
 #include <algorithm>
+#include <chrono>
 #include <csignal>
 #include <utility>
-
-#include "os/signals.h"
 
 namespace muster::mlflow {
 namespace {
@@ -20,10 +19,18 @@ std::string status_of(std::optional<Ending> ending) {
   return ending ? "FAILED" : "RUNNING";
 }
 
+// In this thread alone: what the program does about that signal stays as it is.
+void mask_sigpipe() {
+  sigset_t signals;
+  ::sigemptyset(&signals);
+  ::sigaddset(&signals, SIGPIPE);
+  ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+}
+
 }  // namespace
 
 Sender::Sender(Settings settings, std::int64_t step, Log& log)
-    : settings_(std::move(settings)), log_(log), outbox_(settings_.outbox, step, settings_.params) {
+    : settings_(std::move(settings)), log_(log), outbox_(settings_.outbox, step, settings_.restarted) {
   if (outbox_.last_step() > step) {
     log_.info("MLflow keeps the values that this run had before, up to step " +
               std::to_string(outbox_.last_step()));
@@ -70,11 +77,11 @@ void Sender::await_delivery() {
   waited_in_vain_ = true;
   warn_once(problem);
   log_.info("MLflow is not up to date (" + problem +
-            "); resuming the run, even with no step left, sends the rest");
+            "); resuming from a checkpoint, even with no step left, sends the rest");
 }
 
 void Sender::work() {
-  os::block_signals({SIGPIPE});
+  mask_sigpipe();
   std::unique_lock lock(mutex_);
   for (auto interval = kInterval; !cancelled_;) {
     const std::int64_t ticket = deliveries_asked_;
@@ -82,6 +89,7 @@ void Sender::work() {
     lock.unlock();
     const std::optional<std::string> problem = try_to_deliver(status);
     if (problem && !cancelled_) warn_once(*problem);
+    if (!problem && warned_.exchange(false)) log_.info("MLflow has caught up");
     lock.lock();
     problem_ = problem;
     deliveries_tried_ = ticket;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <map>
@@ -40,8 +39,6 @@ class Sender {
   void end(Ending ending);
 
  private:
-  using Clock = std::chrono::steady_clock;
-
   void await_delivery();
   void work();
   /// Returns what went wrong, if anything.
@@ -53,7 +50,7 @@ class Sender {
   Log& log_;
   Outbox outbox_;
   std::atomic<bool> cancelled_ = false;
-  std::atomic<bool> warned_ = false;
+  std::atomic<bool> warned_ = false;  // of the current outage
   std::atomic<std::int64_t> batches_sent_ = 0;
   bool waited_in_vain_ = false;
 

@@ -28,6 +28,8 @@ struct Settings {
   std::string run_name;
   Texts params;
   Texts tags;
+  /// This process takes the place of one that the same job has lost.
+  bool restarted = false;
 };
 
 }  // namespace muster::mlflow

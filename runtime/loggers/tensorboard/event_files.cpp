@@ -156,12 +156,15 @@ EventFiles::EventFiles(fs::path folder, std::int64_t step, const Hyperparameters
   start_file(/*keep=*/step > 0);
 }
 
+void EventFiles::go_to(std::int64_t step) {
+  if (step == step_) return;
+  flush();
+  written_.clear();
+  step_ = step;
+}
+
 void EventFiles::add(std::int64_t step, Summary summary) {
-  if (step != step_) {
-    flush();
-    written_.clear();
-    step_ = step;
-  }
+  go_to(step);
   if (!summary.message.empty()) pending_[summary.tag] = std::move(summary.message);
 }
 

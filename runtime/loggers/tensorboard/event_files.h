@@ -21,7 +21,10 @@ class EventFiles {
   /// programs' event files are left alone.
   EventFiles(std::filesystem::path folder, std::int64_t step, const Hyperparameters& settings);
 
-  /// Replaces what the tag had at this step. Readers see it after flush(), or once a later step is added.
+  /// Flushes the current step, if `step` is a later one.
+  void go_to(std::int64_t step);
+  /// Goes to `step`, and replaces what the tag had there. Readers see it after the next flush, which reads
+  /// all files and starts another if they have seen a value of that tag and step already.
   void add(std::int64_t step, Summary summary);
   void flush();
   /// Flushes, and waits until all is on the disk.

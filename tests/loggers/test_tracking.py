@@ -10,20 +10,17 @@ import pytest
 
 from harness import run, wait_until
 from loggers.gateway import Gateway
-from loggers.runs import PROGRAM, crash, environment, fetch, go_on, paused, server, train
+from loggers.runs import PROGRAM, crash, fetch, go_on, paused, train
 
 
 @pytest.fixture(scope="module")
-def mlflow(tmp_path_factory):
-    """The server's address. With gunicorn it needs fewer packages than with its default."""
-    folder = tmp_path_factory.mktemp("mlflow")
-    words = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", 0, "--workers", 1]
-    words += ["--backend-store-uri", "sqlite:///mlflow.db", "--gunicorn-opts=--no-control-socket"]
-    quiet = environment(MLFLOW_DISABLE_TELEMETRY="true", MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false")
-    with server(words, folder / "log", cwd=folder, env=quiet) as log:
-        url = wait_until(lambda: re.search(r"Listening at: (\S+) ", log()), "MLflow", 120)[1]
-        fetch(f"{url}/api/2.0/mlflow/experiments/get", experiment_id=0)
-        yield url
+def mlflow(starting_mlflow):
+    """The server's address."""
+    log, stop = starting_mlflow
+    url = wait_until(lambda: re.search(r"Listening at: (\S+) ", log()), "MLflow", 120)[1]
+    fetch(f"{url}/api/2.0/mlflow/experiments/get", experiment_id=0)
+    yield url
+    stop()
 
 
 class Experiment:
@@ -109,6 +106,7 @@ def test_a_run_arrives_but_for_the_names_that_are_refused(tmp_path, mlflow, expe
 def test_batches_keep_within_the_limits(tmp_path, gateway, experiment):
     gateway.open()
     words = ["steps=25", "more_metrics=100", "more_params=190"]
+    words += ["sigpipe"]  # which the program ignores, and the sending thread must leave at that
     assert not warnings(train(tmp_path, experiment.word, *words, MLFLOW_TRACKING_URI=gateway.url))
     bodies = [each.body for each in gateway.requests if each.path.endswith("log-batch")]
     assert len(bodies) < 15
@@ -119,16 +117,17 @@ def test_batches_keep_within_the_limits(tmp_path, gateway, experiment):
     assert experiment.curve("m99") == line(1, 25)
 
 
-def test_a_server_that_is_down_at_the_start_costs_one_warning(tmp_path, gateway, experiment):
+def test_each_outage_costs_one_warning(tmp_path, gateway, experiment):
     with paused(tmp_path, experiment.word, "wait_at=11", MLFLOW_TRACKING_URI=gateway.url) as job:
         wait_until(lambda: warnings((tmp_path / "log").read_text()), "the warning")
         gateway.open()
-        wait_until(lambda: experiment.curve() == line(1, 10), "what was queued")
-        assert experiment.status() == "RUNNING"
+        wait_until(lambda: "MLflow has caught up" in (tmp_path / "log").read_text(), "what was queued")
+        assert (experiment.curve(), experiment.status()) == (line(1, 10), "RUNNING")
+        gateway.fault = lambda request: (401, b"")
         go_on(tmp_path, job)
-    assert experiment.curve() == line(1, 20)
-    (warning,) = warnings((tmp_path / "log").read_text())
-    assert warning.startswith(f"cannot log to MLflow at {gateway.url}: ")
+    first, second = warnings((tmp_path / "log").read_text())
+    assert first.startswith(f"cannot log to MLflow at {gateway.url}: ")
+    assert "HTTP 401: check MLFLOW_TRACKING_TOKEN" in second
 
 
 @pytest.mark.parametrize("fault", ["hang", (503, b"busy")], ids=str)
@@ -149,6 +148,7 @@ def test_crashes_and_lost_answers_leave_one_run_with_each_step_once(tmp_path, ga
     words = [experiment.word, "every=10"]
     uri = {"MLFLOW_TRACKING_URI": gateway.url}
     crash(tmp_path, *words, "crash_at=5", **uri)  # before the first checkpoint, with the server down
+    uri |= {"MUSTER_RESTART_COUNT": "1", "RANK": "0", "WORLD_SIZE": "1"}
 
     gateway.open()
     gateway.fault = lambda request: "lose the answer" if request.path.endswith("runs/create") else None
@@ -171,8 +171,11 @@ def test_the_status_says_how_the_last_job_ended(tmp_path, mlflow, experiment):
     words = [experiment.word, "every=10"]
     train(tmp_path, *words, "fail_at=4", status=1, MLFLOW_TRACKING_URI=mlflow)
     assert (experiment.status(), experiment.curve()) == ("FAILED", line(1, 3))
-    train(tmp_path, *words, "suspend_at=6", MLFLOW_TRACKING_URI=mlflow)
-    assert (experiment.status(), experiment.curve()) == ("SCHEDULED", line(1, 6))
+    fetch(f"{experiment.api}/runs/delete", {"run_id": experiment.only_run()["info"]["run_id"]})
+
+    # With no checkpoint, this is another run, which must not get the old values.
+    train(tmp_path, *words, "suspend_at=6", "offset=100", MLFLOW_TRACKING_URI=mlflow)
+    assert (experiment.status(), experiment.curve()) == ("SCHEDULED", line(1, 6, 100))
 
 
 def test_a_run_that_was_deleted_is_made_again(tmp_path, mlflow, experiment):
@@ -232,6 +235,12 @@ def test_wrong_settings_are_refused(tmp_path, gateway, uri, token, message):
     log = train(tmp_path, "mlflow", status=64, MLFLOW_TRACKING_URI=uri, MLFLOW_TRACKING_TOKEN=token)
     assert message in log
     assert "s3cret" not in log
+
+
+def test_two_engines_cannot_log_to_one_folder(tmp_path, gateway):
+    refusals = warnings(train(tmp_path, "two_engines", MLFLOW_TRACKING_URI=gateway.url))
+    loggers = [re.match(r"another (\w+) writes to .* already", each)[1] for each in refusals]
+    assert loggers == ["MetricsLog", "TensorBoard", "Mlflow"]
 
 
 def test_libcurl_is_not_loaded_at_the_start():
