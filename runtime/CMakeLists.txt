@@ -1,3 +1,4 @@
+find_package(JPEG REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(ZLIB REQUIRED)
 find_path(STB_INCLUDE_DIR stb_image.h PATH_SUFFIXES stb REQUIRED)
@@ -9,9 +10,12 @@ target_link_libraries(muster_log PRIVATE muster::formats spdlog::spdlog)
 # The formats of datasets, which need no LibTorch.
 muster_library(data_files
   data/files/cifar.cpp data/files/data_file.cpp data/files/idx.cpp data/files/image.cpp
-  data/files/image_folder.cpp data/files/image_list.cpp data/files/text_file.cpp)
+  data/files/image_folder.cpp data/files/image_list.cpp data/files/jpeg.cpp data/files/text_file.cpp
+  data/files/token_file.cpp)
+# stb keeps palettes on the stack, and a file may point beyond the colours that it gives.
+target_compile_options(muster_data_files PRIVATE -ftrivial-auto-var-init=zero)
 target_include_directories(muster_data_files SYSTEM PRIVATE "${STB_INCLUDE_DIR}")
-target_link_libraries(muster_data_files PUBLIC muster::formats PRIVATE ZLIB::ZLIB)
+target_link_libraries(muster_data_files PUBLIC muster::formats PRIVATE JPEG::JPEG ZLIB::ZLIB)
 
 # Of libcurl only the headers: it is opened at run time.
 find_package(nlohmann_json 3.11 REQUIRED)

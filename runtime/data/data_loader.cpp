@@ -145,9 +145,30 @@ DataLoader::DataLoader(Dataset dataset, World& world, LoaderOptions options)
 DataLoader::Iterator DataLoader::begin() {
   collectives::Rank0Scope::refuse("a loop over a DataLoader");
   if (in_loop_) throw Error("a DataLoader cannot run two loops at once; make a second one");
+  if (!ranks_agree_) compare_ranks();
+  ranks_agree_ = true;
   Iterator iterator;
   iterator.pass_ = std::make_shared<Pass>(*this);
   return ++iterator;
+}
+
+// Ranks that differ would repeat samples in silence, and hang when the first runs out of batches.
+void DataLoader::compare_ranks() const {
+  const std::vector<std::pair<std::string, std::string>> facts = {
+      {"the dataset's size", std::to_string(dataset_.size())},
+      {"the dataset's fingerprint", dataset_.fingerprint().empty() ? "none" : dataset_.fingerprint()},
+      {"global_batch", std::to_string(options_.global_batch)},
+      {"shuffle", options_.shuffle ? "true" : "false"},
+      {"drop_last", options_.drop_last ? "true" : "false"},
+      {"max_micro_batch", std::to_string(options_.max_micro_batch)}};
+  for (const auto& [name, own] : facts) {
+    const std::vector<std::string> values = world_.communicator().all_gather(own);
+    for (std::size_t rank = 1; rank < values.size(); ++rank) {
+      if (values[rank] == values[0]) continue;
+      throw InputError(c10::str(name, " is ", values[rank], " on rank ", rank, " but ", values[0],
+                                " on rank 0; a DataLoader needs the same data and options on every rank"));
+    }
+  }
 }
 
 std::int64_t DataLoader::batches_per_epoch() const { return cutting().pieces(); }
@@ -186,6 +207,8 @@ Stateful stateful(DataLoader& loader) {
     StateDict state = {{"epoch", checkpoint::number(loader.epoch_)},
                        {"batch", checkpoint::number((loader.next_batch_ + pieces - 1) / pieces)}};
     for (const auto& [name, value] : order) state[name] = checkpoint::number(value);
+    if (!loader.dataset_.fingerprint().empty())
+      state["fingerprint"] = checkpoint::text(loader.dataset_.fingerprint());
     return state;
   };
   const auto load = [&loader, order](const StateDict& state) {
@@ -195,6 +218,14 @@ Stateful stateful(DataLoader& loader) {
       throw InputError(c10::str(name, " was ", static_cast<std::uint64_t>(saved), " and is now ",
                                 static_cast<std::uint64_t>(value),
                                 ", which changes the data order; set it back, or choose another folder"));
+    }
+    const std::string fingerprint =
+        state.contains("fingerprint") ? checkpoint::text_in(state, "fingerprint") : "";
+    if (fingerprint != loader.dataset_.fingerprint()) {
+      loader.world_.log().warn(
+          "the dataset is not the one of the checkpoint: its files, their order, its classes or its split "
+          "have "
+          "changed; the run goes on with the new one");
     }
     const auto batch = checkpoint::number_in<std::int64_t>(state, "batch");
     const std::int64_t end = loader.batches_per_epoch();

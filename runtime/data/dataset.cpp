@@ -4,6 +4,7 @@
 #include <muster/dataset.h>
 #include <muster/error.h>
 
+#include "formats/manifest.h"
 #include "runtime/data/order.h"
 
 namespace muster {
@@ -28,12 +29,22 @@ std::int64_t count_to_hold_out(std::int64_t samples, const HoldOutOptions& optio
   throw InputError(c10::str("a validation split's fraction must be between 0 and 1, not ", options.fraction));
 }
 
+// `choice` is the numbers that say which samples the part has.
+std::string fingerprint_of_part(const Dataset& whole, const std::vector<std::int64_t>& choice) {
+  const std::string_view bytes(reinterpret_cast<const char*>(choice.data()),
+                               choice.size() * sizeof(choice[0]));
+  const std::string own = formats::FileDigest::of(bytes).xxh3_64;
+  return formats::FileDigest::of(own + std::to_string(whole.size()) + ' ' + whole.fingerprint()).xxh3_64;
+}
+
 }  // namespace
 
-Dataset::Dataset(std::int64_t size, std::function<Sample(std::int64_t)> get, std::vector<std::string> classes)
+Dataset::Dataset(std::int64_t size, std::function<Sample(std::int64_t)> get, std::vector<std::string> classes,
+                 std::string fingerprint)
     : size_(size),
       get_(std::move(get)),
-      classes_(std::make_shared<const std::vector<std::string>>(std::move(classes))) {
+      classes_(std::make_shared<const std::vector<std::string>>(std::move(classes))),
+      fingerprint_(std::move(fingerprint)) {
   if (size_ < 0 || !get_) throw InputError("a dataset needs a size of at least 0, and a function");
 }
 
@@ -54,7 +65,8 @@ Dataset subset(const Dataset& dataset, std::vector<std::int64_t> indices) {
   }
   const auto chosen = std::make_shared<const std::vector<std::int64_t>>(std::move(indices));
   return {std::ssize(*chosen),
-          [dataset, chosen](std::int64_t index) { return dataset.get((*chosen)[index]); }, dataset.classes()};
+          [dataset, chosen](std::int64_t index) { return dataset.get((*chosen)[index]); }, dataset.classes(),
+          fingerprint_of_part(dataset, *chosen)};
 }
 
 HoldOut hold_out(const Dataset& dataset, const HoldOutOptions& options) {
@@ -69,7 +81,9 @@ HoldOut hold_out(const Dataset& dataset, const HoldOutOptions& options) {
     const auto get = [dataset, order, first](std::int64_t index) {
       return dataset.get(order[first + index]);
     };
-    return Dataset(size, get, dataset.classes());
+    // No subset starts at -1.
+    return Dataset(size, get, dataset.classes(),
+                   fingerprint_of_part(dataset, {-1, static_cast<std::int64_t>(options.seed), first, size}));
   };
   return {.train = part(count, dataset.size() - count), .validation = part(0, count)};
 }

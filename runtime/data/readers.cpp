@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <memory>
+#include <numeric>
 #include <string>
 #include <utility>
 
@@ -7,12 +8,14 @@
 #include <muster/error.h>
 #include <muster/readers.h>
 
+#include "formats/manifest.h"
 #include "runtime/data/files/cifar.h"
 #include "runtime/data/files/classes.h"
 #include "runtime/data/files/idx.h"
 #include "runtime/data/files/image.h"
 #include "runtime/data/files/image_index.h"
 #include "runtime/data/files/text_file.h"
+#include "runtime/data/files/token_file.h"
 #include "runtime/world/on_rank0_for_all.h"
 
 // Makes tensors of what files/ reads.
@@ -93,54 +96,92 @@ Dataset cifar_dataset(const fs::path& folder, data::CifarLabels labels, Split sp
 
 // Image files
 
+constexpr std::string_view kReplaceIt =
+    "; replace the file and do not remove it, since a run cannot resume with a dataset of another size";
+
 // A view of the decoder's own buffer, in which the channels come last.
-at::Tensor image_tensor(const fs::path& path, int channels) {
+at::Tensor image_tensor(const fs::path& path, int channels) try {
   data::Image image = data::read_image(path, channels);
   const auto free = image.pixels.get_deleter();
   return at::from_blob(image.pixels.release(), {channels, image.height, image.width},
                        {1, image.width * channels, channels}, free, at::kByte);
+} catch (const InputError& error) {
+  throw InputError(c10::str(error.what(), kReplaceIt));
 }
 
-at::Tensor mask_tensor(const fs::path& path, const at::Tensor& image) {
-  const data::Mask mask = data::read_mask(path);
-  if (mask.height != image.size(1) || mask.width != image.size(2)) {
-    throw InputError(c10::str(path.string(), " has ", mask.width, "x", mask.height,
-                              " pixels, but its image has ", image.size(2), "x", image.size(1)));
+data::Mask mask_of_image(const fs::path& path, const at::Tensor& image) try {
+  data::Mask mask = data::read_mask(path);
+  if (mask.height == image.size(1) && mask.width == image.size(2)) return mask;
+  throw InputError(c10::str(path.string(), " has ", mask.width, "x", mask.height,
+                            " pixels, but its image has ", image.size(2), "x", image.size(1)));
+} catch (const InputError& error) {
+  throw InputError(c10::str(error.what(), kReplaceIt));
+}
+
+// Makes a sample's target of what the index holds for it.
+using MakeTarget =
+    std::function<at::Tensor(const fs::path& root, const char* entry, const at::Tensor& image)>;
+
+at::Tensor class_target(const fs::path&, const char* entry, const at::Tensor&) {
+  return label_tensor(std::stoll(entry));
+}
+
+MakeTarget mask_target(const MaskListOptions& options) {
+  std::vector<std::int64_t> label_of(UINT16_MAX + 1);
+  std::iota(label_of.begin(), label_of.end(), 0);
+  const std::int64_t classes = options.classes.empty() ? INT64_MAX : std::ssize(options.classes);
+  for (const auto& [stored, label] : options.relabel) {
+    if (!std::in_range<std::uint16_t>(stored))
+      throw InputError(c10::str("cannot relabel ", stored, ": a mask stores values from 0 to 65535"));
+    if (label >= classes)
+      throw InputError(
+          c10::str("cannot relabel ", stored, " as ", label, ": there are ", classes, " classes"));
+    label_of[stored] = label;
   }
-  at::Tensor labels = at::empty({mask.height, mask.width}, at::kLong);
-  std::ranges::copy(mask.labels, labels.data_ptr<std::int64_t>());
-  return labels;
+  return [label_of = std::move(label_of), classes](const fs::path& root, const char* entry,
+                                                   const at::Tensor& image) {
+    const data::Mask mask = mask_of_image(root / entry, image);
+    at::Tensor labels = at::empty({mask.height, mask.width}, at::kLong);
+    auto* label = labels.data_ptr<std::int64_t>();
+    for (const std::uint16_t stored : mask.labels) {
+      if (label_of[stored] >= classes) {
+        throw InputError(c10::str((root / entry).string(), " has a pixel of ", stored, ", but there are ",
+                                  classes, " classes; relabel it as a class, or as -100 to leave it out"));
+      }
+      *label++ = label_of[stored];
+    }
+    return labels;
+  };
 }
-
-enum class ImageTargets { Labels, Masks };
 
 // Each rank keeps its own `root`, so hosts may have their copies of the files in different places.
-Dataset image_dataset(const World& world, const fs::path& root, int channels, ImageTargets targets,
+Dataset image_dataset(const World& world, const fs::path& root, int channels, MakeTarget make_target,
                       const std::function<data::ImageIndex()>& make_index) {
   if (channels != 1 && channels != 3) throw InputError(c10::str("channels must be 1 or 3, not ", channels));
   const auto index = std::make_shared<data::ImageIndex>();
   on_rank0_for_all(world, [&] { *index = make_index(); });
+  std::string digests;
   for (data::PackedStrings* strings : {&index->images, &index->targets, &index->classes}) {
     std::string bytes = strings->bytes();
     world.communicator().broadcast(bytes);
+    digests += formats::FileDigest::of(bytes).xxh3_64;
     *strings = data::PackedStrings(std::move(bytes));
   }
   // The program may change its working folder later.
-  const auto get = [index, root = fs::current_path() / root, channels, targets](std::int64_t row) {
+  const auto get = [index, root = fs::current_path() / root, channels,
+                    make_target = std::move(make_target)](std::int64_t row) {
     const at::Tensor image = image_tensor(root / index->images[row], channels);
-    const char* const target = index->targets[row];
-    return Sample{image, targets == ImageTargets::Masks ? mask_tensor(root / target, image)
-                                                        : label_tensor(std::stoll(target))};
+    return Sample{image, make_target(root, index->targets[row], image)};
   };
-  return {index->images.size(), get, index->classes.unpacked()};
+  return {index->images.size(), get, index->classes.unpacked(), formats::FileDigest::of(digests).xxh3_64};
 }
 
 data::Warn to_log_of(World& world) {
   return [&world](const std::string& line) { world.log().warn(line); };
 }
 
-fs::path root_of_list(const fs::path& list, const ImageListOptions& options) {
-  return options.root.empty() ? list.parent_path() : options.root;
+fs::path root_of_list(const fs::path& list, const fs::path& root) {
+  return root.empty() ? list.parent_path() : root;
 }
 
 // Text and tokens
@@ -211,21 +252,21 @@ Dataset read_cifar100(const fs::path& folder, Split split, const Cifar100Options
 }
 
 Dataset read_image_folder(World& world, const fs::path& folder, const ImageFolderOptions& options) {
-  return image_dataset(world, folder, options.channels, ImageTargets::Labels,
+  return image_dataset(world, folder, options.channels, class_target,
                        [&] { return data::index_folder(folder, options.classes, to_log_of(world)); });
 }
 
 Dataset read_image_list(World& world, const fs::path& list, const ImageListOptions& options) {
-  const fs::path root = root_of_list(list, options);
-  return image_dataset(world, root, options.channels, ImageTargets::Labels, [&] {
+  const fs::path root = root_of_list(list, options.root);
+  return image_dataset(world, root, options.channels, class_target, [&] {
     return data::index_labelled_list(list, root, options.classes, to_log_of(world));
   });
 }
 
-Dataset read_mask_list(World& world, const fs::path& list, const ImageListOptions& options) {
-  const fs::path root = root_of_list(list, options);
-  return image_dataset(world, root, options.channels, ImageTargets::Masks,
-                       [&] { return data::index_mask_list(list, root, options.classes); });
+Dataset read_mask_list(World& world, const fs::path& list, const MaskListOptions& options) {
+  const fs::path root = root_of_list(list, options.root);
+  return image_dataset(world, root, options.channels, mask_target(options),
+                       [&] { return data::index_mask_list(list, root, options.classes, to_log_of(world)); });
 }
 
 Dataset read_text(const fs::path& file, const TextOptions& options) {
@@ -236,18 +277,12 @@ Dataset read_text(const fs::path& file, const TextOptions& options) {
 }
 
 Dataset read_tokens(const fs::path& file, const TokenOptions& options) {
-  if (options.token_bytes != 2 && options.token_bytes != 4)
-    throw InputError(c10::str("token_bytes must be 2 or 4, not ", options.token_bytes));
   if (options.vocabulary < 0 || options.vocabulary > data::kMaxClasses)
     throw InputError(c10::str("vocabulary must be 0 to ", data::kMaxClasses, ", not ", options.vocabulary));
-  data::DataFile tokens(file);
-  if (tokens.read_up_to(0, 6) == "\x93NUMPY")
-    tokens.fail("has the header of numpy's `save`; write it with `tofile`");
-  if (tokens.size() % options.token_bytes != 0) {
-    tokens.fail(c10::str("is truncated or of another kind: its ", tokens.size(),
-                         " bytes are no whole number of tokens of ", options.token_bytes));
-  }
-  return token_windows(std::move(tokens), options, "tokens");
+  data::TokenFile tokens = data::open_tokens(file, options.token_bytes);
+  TokenOptions known = options;
+  known.token_bytes = tokens.token_bytes;
+  return token_windows(std::move(tokens.file), known, "tokens");
 }
 
 }  // namespace muster

@@ -77,14 +77,19 @@ at::Tensor cropped(const at::Tensor& pixels, const Box& box, std::int64_t fill) 
   return padded;
 }
 
+bool can_hold(at::ScalarType type, std::int64_t label) {
+  if (type == at::kByte) return std::in_range<std::uint8_t>(label);
+  if (type == at::kChar) return std::in_range<std::int8_t>(label);
+  return type != at::kBool || label == 0;
+}
+
 void crop(Sample& sample, const Box& box, std::int64_t ignore_label = 0) {
   sample.data = cropped(sample.data, box, 0);
   if (!has_mask(sample)) return;
   // Whether or not this box needs padding, so that the samples of a batch agree.
-  if (sample.target.element_size() == 1 && ignore_label != 0 &&
-      (sample.target.scalar_type() != at::kByte || !std::in_range<std::uint8_t>(ignore_label))) {
-    throw InputError(
-        c10::str("a mask of ", sample.target.scalar_type(), " cannot hold the ignore_label ", ignore_label));
+  if (!can_hold(sample.target.scalar_type(), ignore_label)) {
+    throw InputError(c10::str("a mask of ", sample.target.scalar_type(), " cannot hold the ignore_label ",
+                              ignore_label, "; make it int64, or give another"));
   }
   sample.target = cropped(sample.target, box, ignore_label);
 }
@@ -207,7 +212,8 @@ Transform random_crop(const CropOptions& options) {
   check_crop("random_crop", options);
   return [options](Sample& sample, Random& random) {
     const auto start = [&](std::int64_t image, std::int64_t wanted) {
-      const std::int64_t padding = std::max(options.padding, wanted - image);
+      const std::int64_t lacking = std::max<std::int64_t>(wanted - image - 2 * options.padding, 0);
+      const std::int64_t padding = options.padding + lacking;
       return random.below(image + 2 * padding - wanted + 1) - padding;
     };
     const Size image = size_of(sample);

@@ -38,12 +38,31 @@ int channels_in(const Config& config) {
   return channels;
 }
 
-JobData listed(const Config& config, Dataset (*read)(World&, const path&, const ImageListOptions&)) {
+JobData image_lists(const Config& config) {
   const int channels = channels_in(config);
   const path root = config.find<path>("root").value_or(path());
   return by_split(config, [=](World& world, const path& list, const std::vector<std::string>& classes) {
-    return read(world, list, {.channels = channels, .classes = classes, .root = root});
+    return read_image_list(world, list, {.channels = channels, .classes = classes, .root = root});
   });
+}
+
+JobData mask_lists(const Config& config) {
+  MaskListOptions options{.channels = channels_in(config),
+                          .classes = config.get<std::vector<std::string>>("classes", {}),
+                          .root = config.find<path>("root").value_or(path())};
+  if (const std::optional<Config> relabel = config.find_table("relabel")) {
+    const auto from = relabel->require<std::vector<int64_t>>("from", {.min = 0, .max = UINT16_MAX});
+    const auto to = relabel->require<std::vector<int64_t>>("to");
+    if (to.size() != from.size()) relabel->fail("to", "needs a label for each value of `from`");
+    for (std::size_t at = 0; at < from.size(); ++at) {
+      if (!options.relabel.emplace(from[at], to[at]).second) relabel->fail("from", "has a value twice");
+    }
+  }
+  JobData masks = by_split(config, [=](World& world, const path& list, const std::vector<std::string>&) {
+    return read_mask_list(world, list, options);
+  });
+  masks.ignore_label = transforms::CropOptions().ignore_label;
+  return masks;
 }
 
 JobData idx_files(const Config& config) {
@@ -75,23 +94,20 @@ void add_data(Registry::Entries<JobData>& data) {
                       return read_image_folder(world, folder, {.channels = channels, .classes = classes});
                     });
   };
-  data["image_list"] = [](const Config& config) { return listed(config, read_image_list); };
-  data["mask_list"] = [](const Config& config) {
-    JobData masks = listed(config, read_mask_list);
-    masks.ignore_label = transforms::CropOptions().ignore_label;
-    return masks;
-  };
+  data["image_list"] = image_lists;
+  data["mask_list"] = mask_lists;
   data["text"] = [](const Config& config) {
     const TextOptions options{.context = config.require<int64_t>("context", {.min = 1}),
                               .stride = config.find<int64_t>("stride", {.min = 1}).value_or(0)};
     return by_split(config, [=](World&, const path& file, Classes) { return read_text(file, options); });
   };
   data["tokens"] = [](const Config& config) {
-    const TokenOptions options{.context = config.require<int64_t>("context", {.min = 1}),
-                               .stride = config.find<int64_t>("stride", {.min = 1}).value_or(0),
-                               .token_bytes = config.get<int>("token_bytes", 2),
-                               .vocabulary = config.find<int64_t>("vocabulary", {.min = 1}).value_or(0)};
-    if (options.token_bytes != 2 && options.token_bytes != 4) config.fail("token_bytes", "must be 2 or 4");
+    const TokenOptions options{
+        .context = config.require<int64_t>("context", {.min = 1}),
+        .stride = config.find<int64_t>("stride", {.min = 1}).value_or(0),
+        .token_bytes = config.find<int>("token_bytes", {.min = 2, .max = 4}).value_or(0),
+        .vocabulary = config.find<int64_t>("vocabulary", {.min = 1}).value_or(0)};
+    if (options.token_bytes == 3) config.fail("token_bytes", "must be 2 or 4");
     return by_split(config, [=](World&, const path& file, Classes) { return read_tokens(file, options); });
   };
 }

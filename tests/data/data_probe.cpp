@@ -13,9 +13,12 @@ namespace fs = std::filesystem;
 namespace transforms = muster::transforms;
 
 void save_samples(muster::World& world, bool masks, const fs::path& list, const fs::path& output) {
-  const auto read = masks ? muster::read_mask_list : muster::read_image_list;
-  const muster::Dataset colour = read(world, list, {});
-  const muster::Dataset grey = read(world, list, {.channels = 1});
+  const auto read = [&](int channels) {
+    return masks ? muster::read_mask_list(world, list, {.channels = channels})
+                 : muster::read_image_list(world, list, {.channels = channels});
+  };
+  const muster::Dataset colour = read(3);
+  const muster::Dataset grey = read(1);
   const std::map<std::string, transforms::Transform> steps = {
       {"plain", transforms::compose({})},
       {"smaller", transforms::resize({.size = {16, 20}})},

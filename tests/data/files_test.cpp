@@ -123,6 +123,19 @@ RC_GTEST_PROP(Image, NoticesAnyDamageToAPng, ()) {
   RC_ASSERT_THROWS_AS(read_image(put(folder, "a.png", png), 1), InputError);
 }
 
+TEST(Image, IsBlackWhereItPointsBeyondItsPalette) {
+  const ScratchFolder folder;
+  const auto last_colour = [&](int colours) {
+    const std::string grey = made_up::png(1, 1, std::string("\0\xFF", 2));
+    const std::string header = made_up::png_chunk("IHDR", grey.substr(16, 9) + '\3' + grey.substr(26, 3));
+    const std::string palette = made_up::png_chunk("PLTE", std::string(std::size_t{3} * colours, 'x'));
+    return *read_image(put(folder, "a.png", grey.substr(0, 8) + header + palette + grey.substr(33)), 3)
+                .pixels;
+  };
+  EXPECT_EQ(last_colour(256), 'x');
+  EXPECT_EQ(last_colour(2), 0);
+}
+
 TEST(Mask, HoldsTheStoredNumbersAtEveryDepth) {
   const ScratchFolder folder;
   const auto labels = [&](char depth, const std::string& row) {

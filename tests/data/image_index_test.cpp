@@ -71,6 +71,17 @@ TEST_F(ImageFolder, FollowsLinksButNotInCircles) {
   EXPECT_THAT([&] { index(); }, throws<InputError>("cat/up is a link to a folder that holds it"));
 }
 
+TEST_F(ImageFolder, RefusesALinkThatLeadsNowhere) {
+  add({"cat/a.jpg"});
+  for (const std::string link : {"ant", "cat/more"}) {
+    std::filesystem::create_directory_symlink("unmounted", folder / link);
+    EXPECT_THAT([&] { index(); }, throws<InputError>(link + " is a dead link"));
+    std::filesystem::remove(folder / link);
+  }
+  std::filesystem::create_directory_symlink("ant", folder / "ant");
+  EXPECT_THAT([&] { index(); }, throws<Error>("ant: Too many levels of symbolic links"));
+}
+
 TEST_F(ImageFolder, NeedsClasses) {
   add({"a.jpg"});
   EXPECT_THAT([&] { index(); },
@@ -90,7 +101,8 @@ struct ImageList : testing::Test {
                                [&](const std::string& line) { warnings.push_back(line); });
   }
   ImageIndex masks(const std::string& text) {
-    return index_mask_list(put(folder, "list", text), folder.path(), {});
+    return index_mask_list(put(folder, "list", text), folder.path(), {},
+                           [&](const std::string& line) { warnings.push_back(line); });
   }
 
   ScratchFolder folder;
@@ -145,6 +157,35 @@ TEST_F(ImageList, TakesOddAndAbsolutePaths) {
   EXPECT_THAT(rows_of(labels(absolute + " 0")), ElementsAre(absolute + "|0"));
 }
 
+TEST_F(ImageList, TakesALeadingSlashForTheRootIfTheFileIsOnlyThere) {
+  std::string list;
+  for (int row = 0; row < 1001; ++row) list += "/my cats/no. 1, asleep.jpg /my masks/1 b.png\n";
+  EXPECT_THAT(rows_of(masks(list)), testing::Each("my cats/no. 1, asleep.jpg|my masks/1 b.png"));
+  const std::filesystem::path in_both = folder / "a.jpg";
+  put(folder, in_both.relative_path());
+  EXPECT_THAT(rows_of(labels(in_both.string() + " 0")), ElementsAre(in_both.string() + "|0"));
+  EXPECT_THAT([&] { labels("/my cats/b.jpg 0"); }, throws<InputError>("cannot read /my cats/b.jpg"));
+}
+
+TEST_F(ImageList, WarnsOfLinesThatMayBeMisread) {
+  labels("202599\nMy cats.\nimage,label\na.jpg,cat");
+  EXPECT_THAT(warnings, IsEmpty());
+  labels("b.jgp cat\nb 1\na.jpg\t\tcheck this\nb.PNG\t\tcat");
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("list:1: 'b.jgp cat' is left out as a heading"),
+                                    HasSubstr("list:2: 'b 1' is left out as a heading"),
+                                    HasSubstr("list:3: tabs in a row count as one, so 'check this'")));
+}
+
+TEST_F(ImageList, WarnsIfMostRowsAreAClassOfTheirOwn) {
+  std::string list;
+  for (int row = 0; row < 20; ++row) list += "a.jpg cat " + std::to_string(row) + "\n";
+  labels(list + list);
+  labels("a.jpg,Boeing 737 800");
+  EXPECT_THAT(warnings, IsEmpty());
+  labels(list);
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("list has 20 classes for 20 images, such as 'cat 0'")));
+}
+
 TEST_F(ImageList, NamesTheLineThatIsWrong) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"c.jpg 1", "cannot read " + (folder / "c.jpg").string() + ": No such file"},
@@ -158,12 +199,16 @@ TEST_F(ImageList, NamesTheLineThatIsWrong) {
       {"b.PNG 4000000", "the label '4000000' is not"},
       {"b.PNG 99999999999999999999", "the label '99999999999999999999' is not"},
       {"b.PNG,1,train", "there is more than one column after the image: '1,train'"},
+      {"b.PNG,,check this", "the column after the image is empty"},
+      {"b.PNG; ;1", "the column after the image is empty"},
       {"b.PNG NA", "the labels mix numbers and names, such as 'NA'"},
       {"\"b.PNG,1", "a quote is not closed"}};
   for (const auto& entry : cases)
     EXPECT_THAT([&] { labels("a.jpg 0\n\n" + entry.first); }, throws<InputError>("list:3: " + entry.second));
   EXPECT_THAT([&] { labels("image,label\n"); }, throws<InputError>("list has no line that starts with"));
   EXPECT_THAT([&] { labels("a.jpg 3 cat"); }, throws<InputError>("list:1: '3 cat' looks like more than one"));
+  EXPECT_THAT([&] { labels("a.jpg cat 12 30 100 200"); },
+              throws<InputError>("200' looks like more than one"));
   EXPECT_THAT([&] { labels("a.jpg,b.PNG"); }, throws<InputError>("list:1: 'b.PNG' is a mask, not a label"));
   EXPECT_THAT([&] { masks("a.jpg 1"); }, throws<InputError>("list:1: '1' is not the path of a PNG mask"));
   EXPECT_THAT([&] { masks("a.jpg c.png"); }, throws<InputError>("c.png: No such file"));

@@ -1,3 +1,5 @@
+#include <array>
+#include <set>
 #include <thread>
 
 #include "tests/data/made_up_files.h"
@@ -92,8 +94,8 @@ TEST(Readers, CutTextAndTokensIntoWindows) {
   EXPECT_EQ(text.classes().size(), 256U);
 
   const auto file = put(folder, "tokens", "\1\0\xFF\xFF\2\0\1\0\3\0\0\0"s);
-  EXPECT_THAT(targets_of(read_tokens(file, {.context = 2})), ElementsAre(65535, 2, 1, 3));
-  EXPECT_THAT(targets_of(read_tokens(file, {.context = 4, .stride = 1})),
+  EXPECT_THAT(targets_of(read_tokens(file, {.context = 2, .token_bytes = 2})), ElementsAre(65535, 2, 1, 3));
+  EXPECT_THAT(targets_of(read_tokens(file, {.context = 4, .stride = 1, .token_bytes = 2})),
               ElementsAre(65535, 2, 1, 3, 2, 1, 3, 0));
   EXPECT_THAT(numbers_in(read_tokens(file, {.context = 2, .token_bytes = 4}).get(0).data),
               ElementsAre(0xFFFF0001, 65538));
@@ -101,12 +103,67 @@ TEST(Readers, CutTextAndTokensIntoWindows) {
   const auto refusal = [&](const std::string& bytes, const TokenOptions& options) {
     return [&folder, bytes, options] { read_tokens(put(folder, "bad", bytes), options).get(0); };
   };
-  EXPECT_THAT(refusal("\1\0\7\0"s, {.context = 1, .vocabulary = 7}),
+  EXPECT_THAT(refusal("\1\0\7\0"s, {.context = 1, .token_bytes = 2, .vocabulary = 7}),
               throws<InputError>("bad has the token 7 at position 1"));
-  EXPECT_THAT(refusal("12345", {.context = 1}), throws<InputError>("bad is truncated or of another kind"));
-  EXPECT_THAT(refusal("1234", {.context = 2}), throws<InputError>("bad has 2 tokens, but a context of 2"));
+  EXPECT_THAT(refusal("12345", {.context = 1, .token_bytes = 2}),
+              throws<InputError>("bad is truncated or of another kind"));
+  EXPECT_THAT(refusal("1234", {.context = 2, .token_bytes = 2}),
+              throws<InputError>("bad has 2 tokens, but a context of 2"));
   EXPECT_THAT(refusal("\x93NUMPY..", {.context = 1}), throws<InputError>("write it with `tofile`"));
-  EXPECT_THAT(refusal("1234", {}), throws<InputError>("context must be at least 1"));
+  EXPECT_THAT(refusal("1234", {.token_bytes = 2}), throws<InputError>("context must be at least 1"));
+  EXPECT_THAT(refusal("1234", {.context = 1}), throws<InputError>("give token_bytes, 2 for uint16 or 4"));
+}
+
+TEST(Readers, ReadTheShardsOfLlmC) {
+  const ScratchFolder folder;
+  const auto shard = [&](std::int32_t magic, std::int32_t version, std::int32_t tokens) {
+    const std::array<std::int32_t, 256> header = {magic, version, tokens};
+    return put(
+        folder, "shard",
+        std::string(reinterpret_cast<const char*>(header.data()), sizeof header) + "\1\0\2\0\3\0\1\0"s);
+  };
+  EXPECT_THAT(targets_of(read_tokens(shard(20240520, 1, 4), {.context = 1})), ElementsAre(2, 3, 1));
+  EXPECT_THAT(targets_of(read_tokens(shard(20240801, 7, 2), {.context = 1})), ElementsAre(65539));
+  EXPECT_THAT([&] { read_tokens(shard(20240801, 7, 2), {.context = 1, .token_bytes = 2}); },
+              throws<InputError>("has tokens of 4 bytes by its llm.c header, but token_bytes is 2"));
+  EXPECT_THAT([&] { read_tokens(shard(20240520, 1, 5), {.context = 1}); },
+              throws<InputError>("its llm.c header promises 5 tokens"));
+}
+
+TEST(Readers, RelabelMasksAndCheckThemAgainstTheClasses) {
+  const ScratchFolder folder;
+  put(folder, "a.png", made_up::png(3, 1, "\0\0\1\xFF"s));
+  const auto labels = [list = put(folder, "list", "a.png a.png")](const MaskListOptions& options) {
+    return targets_of(read_mask_list(world(), list, options));
+  };
+  EXPECT_THAT(labels({}), ElementsAre(0, 1, 255));
+  EXPECT_THAT(labels({.classes = {"a", "b"}, .relabel = {{255, -100}}}), ElementsAre(0, 1, -100));
+  EXPECT_THAT(labels({.relabel = {{255, 1}, {1, 0}}}), ElementsAre(0, 0, 1));
+  EXPECT_THAT([&] { labels({.classes = {"a", "b"}}); },
+              throws<InputError>("a.png has a pixel of 255, but there are 2 classes"));
+  EXPECT_THAT([&] { labels({.classes = {"a", "b"}, .relabel = {{255, 2}}}); },
+              throws<InputError>("cannot relabel 255 as 2"));
+  EXPECT_THAT([&] { labels({.relabel = {{-100, 255}}}); }, throws<InputError>("cannot relabel -100"));
+}
+
+TEST(Readers, GiveAFingerprintThatAMoveDoesNotChange) {
+  const ScratchFolder folder;
+  for (const char* file : {"here/ant/1.png", "here/bee/1.png", "there/ant/1.png", "there/bee/1.png",
+                           "renamed/ant/1.png", "renamed/wasp/1.png"})
+    put(folder, file);
+  const auto of_folder = [&](const char* name) {
+    return read_image_folder(world(), folder / name).fingerprint();
+  };
+  EXPECT_EQ(of_folder("here"), "4b128edb6e6cb925");  // checkpoints hold it
+  EXPECT_EQ(of_folder("there"), of_folder("here"));
+  EXPECT_NE(of_folder("renamed"), of_folder("here"));
+  const auto of_list = [&](const char* name, const char* text) {
+    return read_image_list(world(), put(folder, name, text)).fingerprint();
+  };
+  const std::string listed = of_list("here/list", "ant/1.png 0\nbee/1.png 1");
+  EXPECT_EQ(of_list("there/list", "ant/1.png,0\r\nbee/1.png,1\r\n"), listed);
+  EXPECT_NE(of_list("here/list", "bee/1.png 1\nant/1.png 0"), listed);
+  EXPECT_NE(of_list("here/list", "ant/1.png 1\nbee/1.png 0"), listed);
 }
 
 TEST(Readers, LeaveItToRank0ToIndexAFolderOrList) {
@@ -183,6 +240,22 @@ TEST(HoldOut, RefusesAnEmptyPart) {
 TEST(Subset, HasTheSamplesNamed) {
   EXPECT_THAT(targets_of(subset(own_numbers(5), {4, 0, 4})), ElementsAre(4, 0, 4));
   EXPECT_THAT([] { subset(own_numbers(5), {5}); }, throws<InputError>("a dataset of 5 has no sample 5"));
+}
+
+TEST(Subset, AndHoldOutHaveAFingerprintForEachChoice) {
+  const Dataset plain = own_numbers(10);
+  const Dataset named(10, [](std::int64_t) { return Sample{}; }, {}, "v2");
+  EXPECT_EQ(plain.fingerprint(), "");
+  EXPECT_EQ(hold_out(plain, {.count = 5}).train.fingerprint(),
+            hold_out(plain, {.fraction = 0.5}).train.fingerprint());
+  std::set<std::string> fingerprints;
+  for (const Dataset& whole : {plain, named}) {
+    for (const Dataset& part :
+         {subset(whole, {1, 2}), subset(whole, {2, 1}), hold_out(whole, {.count = 5}).train,
+          hold_out(whole, {.count = 5}).validation, hold_out(whole, {.count = 5, .seed = 1}).train})
+      fingerprints.insert(part.fingerprint());
+  }
+  EXPECT_EQ(fingerprints.size(), 10U);
 }
 
 // Like one that seeks in a stream, it goes wrong if two threads are inside at once.

@@ -34,6 +34,28 @@ def top_down(bmp):
     return bmp[:22] + (-HEIGHT).to_bytes(4, "little", signed=True) + bmp[26:]
 
 
+def without_size(bmp):
+    return bmp[:2] + bytes(4) + bmp[6:]
+
+
+def without_tables(jpeg):
+    """As a frame of Motion JPEG, which relies on the standard's Huffman tables."""
+    return jpeg[: jpeg.index(HUFFMAN_TABLES)] + jpeg[jpeg.index(SCAN) :]
+
+
+def as_ycck(cmyk):
+    at = cmyk.index(b"Adobe") + 11
+    return cmyk[:at] + b"\2" + cmyk[at + 1 :]
+
+
+def with_more_scans(progressive, count):
+    first = progressive.index(SCAN)
+    end = progressive.index(HUFFMAN_TABLES, first)
+    return progressive[:end] + progressive[first:end] * count + progressive[end:]
+
+
+HUFFMAN_TABLES, SCAN, END = b"\xff\xc4", b"\xff\xda", b"\xff\xd9"
+JPEG = encoded(SMOOTH, "JPEG")
 IMAGES = {
     "rgb.png": encoded(NOISY.convert("RGB"), "PNG"),
     "rgba.PNG": encoded(NOISY, "PNG"),
@@ -46,7 +68,11 @@ IMAGES = {
     "rgb.bmp": encoded(NOISY.convert("RGB"), "BMP"),
     "top down.bmp": top_down(encoded(NOISY.convert("RGB"), "BMP")),
     "grey.bmp": encoded(NOISY.convert("L"), "BMP"),
-    "rgb.jpg": encoded(SMOOTH, "JPEG"),
+    "no size.bmp": without_size(encoded(NOISY.convert("1"), "BMP")),
+    "rgb.jpg": JPEG,
+    "frame.jpg": without_tables(JPEG),
+    "extraneous bytes.jpg": JPEG.replace(SCAN, b"junk" + SCAN),
+    "ycck.jpg": as_ycck(encoded(Image.frombytes("CMYK", NOISY.size, NOISE.tobytes()), "JPEG")),
     "full chroma.jpg": encoded(SMOOTH, "JPEG", subsampling=0, restart_marker_rows=1),
     "progressive.jpg": encoded(SMOOTH, "JPEG", progressive=True),
     "grey.jpg": encoded(SMOOTH.convert("L"), "JPEG"),
@@ -62,9 +88,10 @@ MASKS = {
     "one bit.png": encoded(NOISY.convert("1"), "PNG"),
     "grey as rgb.png": encoded(NOISY.convert("L").convert("RGB"), "PNG"),
 }
-JPEG = IMAGES["rgb.jpg"]
+RESTARTS = IMAGES["full chroma.jpg"]
+UNDECODABLE = "is damaged, or of a kind that cannot be decoded: "
 SIZE_AT = JPEG.index(b"\xff\xc0") + 5
-COUNTS_AT = JPEG.index(b"\xff\xc4") + 5
+COUNTS_AT = JPEG.index(HUFFMAN_TABLES) + 5
 BAD_IMAGES = {
     "empty.jpg": (b"", "is empty"),
     "page.jpg": (b"<html>404</html>", "is not a JPEG, PNG or BMP image"),
@@ -74,8 +101,13 @@ BAD_IMAGES = {
     "cut progressive.jpg": (IMAGES["progressive.jpg"][:-100], "is truncated"),
     "cut.png": (IMAGES["rgb.png"][:-100], "is truncated"),
     "cut.bmp": (IMAGES["rgb.bmp"][:-100], "is truncated"),
-    "table.jpg": (JPEG[:COUNTS_AT] + b"\xfe" * 16 + JPEG[COUNTS_AT + 16 :], "is damaged: a Huffman table"),
-    "bomb.jpg": (JPEG[:SIZE_AT] + b"\xff" * 4 + JPEG[SIZE_AT + 4 :], "has 65535x65535 pixels"),
+    "cut without size.bmp": (IMAGES["no size.bmp"][:-4], "is truncated"),
+    "cut and ended.jpg": (JPEG[:-100] + END, UNDECODABLE + "Corrupt JPEG data: premature end"),
+    "cut at a restart.jpg": (RESTARTS[: RESTARTS.index(b"\xff\xd2")] + END, UNDECODABLE + "Corrupt JPEG"),
+    "no scan.jpg": (JPEG[: JPEG.index(SCAN)] + END, UNDECODABLE + "Invalid JPEG file structure: missing SOS"),
+    "scans.jpg": (with_more_scans(IMAGES["progressive.jpg"], 100), "has more than 100 scans"),
+    "table.jpg": (JPEG[:COUNTS_AT] + b"\xfe" * 16 + JPEG[COUNTS_AT + 16 :], UNDECODABLE + "Bogus Huffman"),
+    "bomb.jpg": (JPEG[:SIZE_AT] + b"\xf0" * 4 + JPEG[SIZE_AT + 4 :], "has 61680x61680 pixels"),
 }
 BAD_MASKS = {
     "colours.png": (IMAGES["rgb.png"], "has colours, not class numbers"),
@@ -120,7 +152,7 @@ def test_an_image(images, name):
     lossy = original.format == "JPEG"
     if name == "deep.png":  # which Pillow would clip, not scale
         original = Image.fromarray(NOISE[..., 0])
-    assert_close(saved[name, "plain"], original.convert("RGB"), 3 if lossy else 0)
+    assert_close(saved[name, "plain"], original.convert("RGB"), 1 if lossy else 0)
     assert_close(saved[name, "grey"], original.convert("L"), 3 if lossy else 1)
 
     ours = Image.fromarray(saved[name, "plain"].astype(np.uint8))
@@ -144,3 +176,4 @@ def test_a_bad_file_is_named_with_the_cause(images, masks):
     for (_, errors), bad in [(images, BAD_IMAGES), (masks, BAD_MASKS)]:
         for line, (name, (_, cause)) in zip(errors.splitlines(), bad.items(), strict=True):
             assert f"/{name} {cause}" in line
+            assert "replace the file and do not remove it" in line

@@ -26,7 +26,7 @@ TEST(Transforms, CropAtEveryPlaceInThePaddedImage) {
   const Sample original = counting(3, 4);
   const at::Tensor image = at::constant_pad_nd(original.data, {2, 2, 2, 2});
   const at::Tensor mask = at::constant_pad_nd(original.target, {2, 2, 2, 2}, -100);
-  const Transform transform = random_crop({.size = {3, 5}, .padding = 2, .ignore_label = -100});
+  const Transform transform = random_crop({.size = {3, 5}, .padding = 2});
   std::set<int> places;
   for (std::uint64_t seed = 0; seed < 150; ++seed) {
     const Sample sample = applied(transform, original, seed);
@@ -44,11 +44,26 @@ TEST(Transforms, CropAtEveryPlaceInThePaddedImage) {
   EXPECT_EQ(places.size(), 20U);
 }
 
+TEST(Transforms, PadNoMoreThanAskedIfThatIsEnough) {
+  const Sample original = counting(28, 28);
+  for (std::uint64_t seed = 0; seed < 20; ++seed) {
+    const Sample sample = applied(random_crop({.size = {32}, .padding = 2}), original, seed);
+    EXPECT_TRUE(close(sample.data, at::constant_pad_nd(original.data, {2, 2, 2, 2})));
+  }
+  // As with torchvision's pad_if_needed, each side gets what is still lacking: 1 + 2.
+  std::set<int> columns;
+  for (std::uint64_t seed = 0; seed < 50; ++seed)
+    columns.insert(
+        applied(random_crop({.size = {5}, .padding = 1}), counting(1, 1), seed).data.argmax().item<int>() %
+        5);
+  EXPECT_THAT(columns, testing::ElementsAre(1, 2, 3));
+}
+
 TEST(Transforms, CropTheCentreAndPadWhatIsTooSmall) {
   EXPECT_TRUE(close(applied(center_crop({.size = {2}}), counting(5, 3)).target, grid(2, {7, 8, 10, 11})));
   const Sample padded = applied(center_crop({.size = {1, 4}}), counting(3, 1));
   EXPECT_TRUE(close(padded.data[0], grid(1, {0, 2, 0, 0})));
-  EXPECT_TRUE(close(padded.target, grid(1, {255, 2, 255, 255})));
+  EXPECT_TRUE(close(padded.target, grid(1, {-100, 2, -100, -100})));
   for (std::uint64_t seed = 0; seed < 10; ++seed)
     EXPECT_EQ(applied(random_crop({.size = {7}}), counting(2, 2), seed).data.sum().item<int>(), 10);
 }
@@ -138,11 +153,8 @@ TEST(Transforms, RefuseWhatTheyCannotDo) {
   EXPECT_THAT([&] { applied(horizontal_flip(), {grey.target}); }, throws<InputError>("needs an image"));
   EXPECT_THAT([&] { applied(horizontal_flip(), {grey.data, at::zeros({3, 4})}); },
               throws<InputError>("[3, 4] is no mask"));
-  EXPECT_THAT(
-      [&] {
-        applied(center_crop({.size = {3}, .ignore_label = -100}), {grey.data, grey.target.to(at::kByte)});
-      },
-      throws<InputError>("cannot hold the ignore_label -100"));
+  EXPECT_THAT([&] { applied(center_crop({.size = {3}}), {grey.data, grey.target.to(at::kByte)}); },
+              throws<InputError>("cannot hold the ignore_label -100"));
 }
 
 // An epoch's images in their order, put together from the shards of all ranks.

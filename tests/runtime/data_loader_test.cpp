@@ -2,6 +2,7 @@
 #include <condition_variable>
 #include <mutex>
 
+#include "tests/engine/logged.h"
 #include "tests/ranks.h"
 
 namespace muster {
@@ -137,6 +138,46 @@ TEST(DataLoader, PassesOnWhatTheDatasetThrows) {
   DataLoader loader(Dataset(9, [](std::int64_t) -> Sample { throw InputError("bad sample"); }), world(),
                     {.global_batch = 3});
   EXPECT_THAT([&] { loader.begin(); }, throws<InputError>("bad sample"));
+}
+
+Dataset numbers_named(const std::string& fingerprint) {
+  return {9, [](std::int64_t index) { return numbers(9).get(index); }, {}, fingerprint};
+}
+
+TEST(DataLoader, RefusesRanksThatDiffer) {
+  const auto expect_refusal = [](const Dataset& dataset, const LoaderOptions& options, const std::string& odd,
+                                 const std::string& usual) {
+    const int last = last_rank();
+    DataLoader loader(world().rank() == last ? dataset : numbers(9), world(),
+                      world().rank() == last ? options : LoaderOptions{.global_batch = 3});
+    if (last == 0) {
+      EXPECT_NO_THROW(loader.begin());
+    } else {
+      EXPECT_THAT([&] { loader.begin(); },
+                  throws<InputError>(c10::str(odd, " on rank ", last, " but ", usual, " on rank 0")));
+    }
+  };
+  expect_refusal(numbers(8), {.global_batch = 3}, "the dataset's size is 8", "9");
+  expect_refusal(numbers_named("v2"), {.global_batch = 3}, "the dataset's fingerprint is v2", "none");
+  expect_refusal(numbers(9), {.global_batch = 4}, "global_batch is 4", "3");
+  expect_refusal(numbers(9), {.global_batch = 3, .shuffle = false}, "shuffle is false", "true");
+  expect_refusal(numbers(9), {.global_batch = 3, .drop_last = true}, "drop_last is true", "false");
+  expect_refusal(numbers(9), {.global_batch = 3, .max_micro_batch = 1}, "max_micro_batch is 1", "0");
+}
+
+TEST(DataLoader, WarnsIfItResumesWithAnotherDatasetOfTheSameSize) {
+  const auto warns = [](const std::string& before, const std::string& now) {
+    DataLoader saved(numbers_named(before), world(), {.global_batch = 3});
+    DataLoader resumed(numbers_named(now), world(), {.global_batch = 3});
+    saved.seek(2, 0);
+    const std::string log = logged_by([&] { stateful(resumed).load(stateful(saved).save()); });
+    EXPECT_EQ(resumed.epoch(), 2);
+    return log.find("the dataset is not the one of the checkpoint") != std::string::npos;
+  };
+  EXPECT_FALSE(warns("", ""));
+  EXPECT_FALSE(warns("v1", "v1"));
+  EXPECT_TRUE(warns("v1", "v2"));
+  EXPECT_TRUE(warns("", "v2"));
 }
 
 TEST(DataLoader, NamesWhatIsWrong) {

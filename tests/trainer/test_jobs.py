@@ -156,6 +156,23 @@ def test_the_cifar_config_on_made_up_files(tmp_path):
     assert "test/accuracy" in lines[-1]
 
 
+def test_masks_are_relabelled_and_checked(tmp_path):
+    mask = Image.fromarray(np.array([[0, 255], [255, 255]], np.uint8))
+    mask.save(tmp_path / "a.png")
+    (tmp_path / "list").write_text("a.png a.png")
+    config = """
+        data = { name = "mask_list", train = "list", classes = ["ground", "figure"] }
+        batch.global = 1
+        model = { name = "mlp", hidden = 2 }
+        optimizer = { name = "sgd", lr = 0.1 }
+        train.epochs = 1
+    """
+    job = write_config(tmp_path, config)
+    errors = refusal(job, "run", "data.relabel={from=[0, 1], to=[-100, 0]}", cwd=tmp_path)
+    assert "a.png has a pixel of 255, but there are 2 classes" in errors
+    assert "cannot relabel 255 as 2" in refusal(job, "run", "data.relabel={from=255, to=2}", cwd=tmp_path)
+
+
 def test_an_image_folder_with_many_metrics_and_handlers(tmp_path):
     for split, colours in (("train", ["blue", "green", "red"]), ("val", ["green", "red"])):
         for colour in colours:

@@ -5,10 +5,11 @@
 #include <cstdlib>
 #include <limits>
 #include <string>
+#include <utility>
 
 #include <zlib.h>
 
-#include "runtime/data/files/data_file.h"
+#include "runtime/data/files/jpeg.h"
 #include "runtime/data/files/text_file.h"
 
 namespace {
@@ -21,12 +22,11 @@ thread_local std::size_t stb_growth_limit = 0;
 // Compiled in and static, so that it neither clashes with a program's own stb nor shares its settings.
 #define STB_IMAGE_IMPLEMENTATION
 #define STB_IMAGE_STATIC
-#define STBI_ONLY_JPEG
 #define STBI_ONLY_PNG
 #define STBI_ONLY_BMP
 #define STBI_NO_LINEAR
 #define STBI_NO_STDIO
-#define STBI_MALLOC(size) std::malloc(size)
+#define STBI_MALLOC(size) std::calloc(1, size)
 #define STBI_REALLOC(block, size) ((size) > stb_growth_limit ? nullptr : std::realloc(block, size))
 #define STBI_FREE(block) std::free(block)
 #include <stb_image.h>
@@ -48,30 +48,30 @@ std::int64_t little_endian(std::string_view bytes) {
   return big_endian(std::string(bytes.rbegin(), bytes.rend()));
 }
 
-// A file's bytes, with the checks that stb leaves out.
+std::string bytes_of_image(const DataFile& file) {
+  if (file.size() == 0) file.fail("is empty");
+  if (file.size() > std::numeric_limits<int>::max() / 2) file.fail("is too large for an image: over 1 GiB");
+  return file.read_up_to(0, file.size());
+}
+
+// The bytes of a PNG or BMP file, with the checks that stb leaves out.
 class Encoded {
  public:
-  explicit Encoded(const std::filesystem::path& path) : file_(path) {
-    if (file_.size() == 0) fail("is empty");
-    if (file_.size() > std::numeric_limits<int>::max() / 2) fail("is too large for an image: over 1 GiB");
-    bytes_ = file_.read_up_to(0, file_.size());
+  Encoded(const DataFile& file, std::string bytes) : file_(file), bytes_(std::move(bytes)) {
     if (is_png()) {
       check_png();
-    } else if (bytes_.starts_with(kBmpSignature)) {
-      if (little_endian(bytes_.substr(2, 4)) > file_.size()) fail("is truncated");
-    } else if (bytes_.starts_with(kJpegSignature)) {
-      check_jpeg();
-    } else {
+    } else if (!bytes_.starts_with(kBmpSignature)) {
       fail("is not a JPEG, PNG or BMP image");
     }
     if (stbi_info_from_memory(data(), size(), &width_, &height_, nullptr) == 0)
       fail_to_decode("its header is not understood");
-    const std::int64_t pixels = checked_pixels(width_, std::abs(std::int64_t{height_}));  // top-down BMP: < 0
+    const std::int64_t rows = std::abs(std::int64_t{height_});  // top-down BMP: < 0
+    const std::int64_t pixels = checked_pixels(file_, width_, rows);
+    if (!is_png()) check_bmp(rows);
     // A pixel takes up to 8 bytes and a row one more, and stb grows by doubling.
     stb_growth_limit = 2 * (9 * pixels + file_.size()) + (1 << 20);
   }
 
-  bool is_png() const { return bytes_.starts_with(kPngSignature); }
   std::int64_t height() const { return height_; }
   std::int64_t width() const { return width_; }
   /// Of a PNG.
@@ -98,48 +98,27 @@ class Encoded {
     fail_to_decode(reason);
   }
 
-  [[noreturn]] void fail(const std::string& problem) const { file_.fail(problem); }
-
  private:
+  bool is_png() const { return bytes_.starts_with(kPngSignature); }
   const stbi_uc* data() const { return reinterpret_cast<const stbi_uc*>(bytes_.data()); }
   int size() const { return static_cast<int>(bytes_.size()); }
 
+  [[noreturn]] void fail(const std::string& problem) const { file_.fail(problem); }
   [[noreturn]] void fail_to_decode(const std::string& reason) const {
-    fail("is damaged, or of a kind that cannot be decoded: " + reason);
+    fail(std::string(kUndecodable) + reason);
   }
 
-  std::int64_t checked_pixels(std::int64_t width, std::int64_t height) const {
-    if (width >= 1 && height >= 1 && width <= kMaxPixels / height) return width * height;
-    fail("has " + std::to_string(width) + "x" + std::to_string(height) + " pixels; an image may have 1 to " +
-         std::to_string(kMaxPixels));
-  }
-
-  // A marker is 0xFF and a code. Most are followed by a length that counts itself, and their data. Some
-  // versions of stb fill a truncated image with grey.
-  void check_jpeg() const {
-    constexpr std::uint8_t kHuffmanTables = 0xC4;
-    constexpr std::uint8_t kEnd = 0xD9;
-    const std::string_view bytes = bytes_;
-    for (std::size_t at = 0; at < bytes.size() - 1; at = bytes.find('\xFF', at + 1)) {
-      const auto code = static_cast<std::uint8_t>(bytes[at + 1]);
-      if (code == kEnd) return;
-      if (code < 0xC0 || (code >= 0xD0 && code < kEnd) || code == 0xFF) continue;
-      const auto length = static_cast<std::size_t>(big_endian(bytes.substr(at + 2, 2)));
-      if (length < 2 || bytes.size() < at + 2 + length) break;
-      if (code == kHuffmanTables) check_huffman_tables(bytes.substr(at + 4, length - 2));
-      at += 1 + length;
-    }
-    fail("is truncated");
-  }
-
-  // A table is its number, 16 counts, and as many symbols. Given more than 256, stb 2.27 overruns its array.
-  void check_huffman_tables(std::string_view tables) const {
-    while (!tables.empty()) {
-      std::size_t symbols = 0;
-      for (const char count : tables.substr(1, 16)) symbols += static_cast<std::uint8_t>(count);
-      if (symbols > 256 || tables.size() < 17 + symbols) fail("is damaged: a Huffman table is too long");
-      tables.remove_prefix(17 + symbols);
-    }
+  // stb reads zeros beyond the end, and the header's own size of the file may be 0. Rows are padded to 32
+  // bits.
+  void check_bmp(std::int64_t rows) const {
+    const auto field = [&](std::size_t at, std::size_t length) {
+      if (bytes_.size() < at + length) fail("is truncated");
+      return little_endian(std::string_view(bytes_).substr(at, length));
+    };
+    const bool old_header = field(14, 4) == 12;
+    const std::int64_t row_bits = width_ * field(old_header ? 24 : 28, 2);
+    const std::int64_t last_row = field(10, 4) + (rows - 1) * ((row_bits + 31) / 32 * 4);
+    if (last_row + (row_bits + 7) / 8 > size()) fail("is truncated");
   }
 
   // A chunk is its data's length, its name, the data, and a checksum of those two. A name that starts in
@@ -156,7 +135,7 @@ class Encoded {
       if (name[0] < 'a' && checksum != big_endian(rest.substr(length + 8, 4)))
         fail("is damaged: a checksum is wrong");
       if (at == kPngSignature.size())
-        checked_pixels(big_endian(rest.substr(8, 4)), big_endian(rest.substr(12, 4)));
+        checked_pixels(file_, big_endian(rest.substr(8, 4)), big_endian(rest.substr(12, 4)));
       if (name == "IEND") return;
       if (name == "PLTE") {
         palette_at_ = at;
@@ -166,7 +145,7 @@ class Encoded {
     }
   }
 
-  DataFile file_;
+  const DataFile& file_;
   std::string bytes_;
   int width_ = 0;
   int height_ = 0;
@@ -176,22 +155,33 @@ class Encoded {
 
 }  // namespace
 
+std::int64_t checked_pixels(const DataFile& file, std::int64_t width, std::int64_t height) {
+  if (width >= 1 && height >= 1 && width <= kMaxPixels / height) return width * height;
+  file.fail("has " + std::to_string(width) + "x" + std::to_string(height) +
+            " pixels; an image may have 1 to " + std::to_string(kMaxPixels));
+}
+
 Image read_image(const std::filesystem::path& path, int channels) {
-  Encoded file(path);
-  auto pixels = file.decode(&stbi_load_from_memory, channels);
-  return {file.height(), file.width(), std::move(pixels)};
+  const DataFile file(path);
+  std::string bytes = bytes_of_image(file);
+  if (bytes.starts_with(kJpegSignature)) return decode_jpeg(file, bytes, channels);
+  Encoded image(file, std::move(bytes));
+  auto pixels = image.decode(&stbi_load_from_memory, channels);
+  return {image.height(), image.width(), std::move(pixels)};
 }
 
 Mask read_mask(const std::filesystem::path& path) {
-  Encoded file(path);
-  if (!file.is_png()) file.fail("is not a PNG, which a mask must be");
-  if (file.has_palette()) file.make_palette_grey();
-  const int channels = file.has_colour_channels() ? 3 : 1;
-  const auto values = file.decode(&stbi_load_16_from_memory, channels);
+  const DataFile file(path);
+  std::string bytes = bytes_of_image(file);
+  if (!bytes.starts_with(kPngSignature)) file.fail("is not a PNG, which a mask must be");
+  Encoded png(file, std::move(bytes));
+  if (png.has_palette()) png.make_palette_grey();
+  const int channels = png.has_colour_channels() ? 3 : 1;
+  const auto values = png.decode(&stbi_load_16_from_memory, channels);
 
   // stb stretches each depth to the range of 16 bits.
-  const int stretch = 0xFFFF / ((1 << (file.has_palette() ? 8 : file.bit_depth())) - 1);
-  Mask mask{file.height(), file.width(), std::vector<std::uint16_t>(file.height() * file.width())};
+  const int stretch = 0xFFFF / ((1 << (png.has_palette() ? 8 : png.bit_depth())) - 1);
+  Mask mask{png.height(), png.width(), std::vector<std::uint16_t>(png.height() * png.width())};
   const std::uint16_t* pixel = values.get();
   for (std::uint16_t& label : mask.labels) {
     if (channels == 3 && (pixel[0] != pixel[1] || pixel[0] != pixel[2]))

@@ -6,11 +6,19 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime/data/files/data_file.h"
+
 // The functions that read are thread-safe, and throw InputError, naming file and cause.
 namespace muster::data {
 
 /// An image with more is refused before it is decoded.
 inline constexpr std::int64_t kMaxPixels = std::int64_t{1} << 27;
+
+/// The number of pixels, if it is within that limit.
+std::int64_t checked_pixels(const DataFile& file, std::int64_t width, std::int64_t height);
+
+/// What an error says before a decoder's own words.
+inline constexpr std::string_view kUndecodable = "is damaged, or of a kind that cannot be decoded: ";
 
 struct Image {
   std::int64_t height;

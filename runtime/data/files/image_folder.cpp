@@ -32,9 +32,13 @@ Entries entries_of(const fs::path& folder) {
   for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
        entry.increment(error)) {
     std::string name = entry->path().filename();
-    std::error_code dangling;
-    if (!is_litter(name))
-      (entry->is_directory(dangling) ? entries.folders : entries.files).push_back(std::move(name));
+    if (is_litter(name)) continue;
+    // What cannot be reached may be a class, without which the others would have other numbers.
+    const bool is_folder = entry->is_directory(error);
+    if (error == std::errc::no_such_file_or_directory)
+      throw InputError(entry->path().string() + " is a dead link");
+    if (error) throw_read_error(entry->path(), error.value());
+    (is_folder ? entries.folders : entries.files).push_back(std::move(name));
   }
   if (error) throw_read_error(folder, error.value());
   std::ranges::sort(entries.folders);

@@ -25,10 +25,10 @@ using Warn = std::function<void(const std::string& line)>;
 ImageIndex index_folder(const std::filesystem::path& folder, const std::vector<std::string>& classes,
                         const Warn& warn);
 
-/// In the list's order. `warn` hears of names that look alike.
+/// In the list's order. `warn` hears of lines and classes that look like mistakes.
 ImageIndex index_labelled_list(const std::filesystem::path& list, const std::filesystem::path& root,
                                const std::vector<std::string>& classes, const Warn& warn);
 ImageIndex index_mask_list(const std::filesystem::path& list, const std::filesystem::path& root,
-                           const std::vector<std::string>& classes);
+                           const std::vector<std::string>& classes, const Warn& warn);
 
 }  // namespace muster::data

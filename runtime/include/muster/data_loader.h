@@ -76,6 +76,7 @@ class DataLoader {
     std::shared_ptr<Pass> pass_;
   };
 
+  /// The first call is collective, and throws InputError if the ranks differ in their datasets or batches.
   Iterator begin();
   static std::default_sentinel_t end() { return {}; }
 
@@ -90,11 +91,13 @@ class DataLoader {
   /// there.
   void seek(std::int64_t epoch, std::int64_t batch);
 
-  /// The loader's position. It refuses to load one that belongs to another data order.
+  /// The loader's position. It refuses to load one that belongs to another data order, and warns if the
+  /// dataset has another fingerprint.
   friend Stateful stateful(DataLoader& loader);
 
  private:
   data::Cutting cutting() const;
+  void compare_ranks() const;
 
   Dataset dataset_;
   World& world_;
@@ -102,6 +105,7 @@ class DataLoader {
   std::int64_t epoch_ = 0;
   std::int64_t next_batch_ = 0;
   bool in_loop_ = false;
+  bool ranks_agree_ = false;
 };
 
 Stateful stateful(DataLoader& loader);

@@ -21,7 +21,7 @@ class Dataset {
   /// `get` is called on a loader's threads, so it must be thread-safe and must not draw from LibTorch's
   /// generator: put randomness into LoaderOptions::transform.
   Dataset(std::int64_t size, std::function<Sample(std::int64_t index)> get,
-          std::vector<std::string> classes = {});
+          std::vector<std::string> classes = {}, std::string fingerprint = {});
   /// The rows of two tensors in memory. `targets` may be undefined.
   Dataset(const at::Tensor& data, const at::Tensor& targets);
 
@@ -30,11 +30,15 @@ class Dataset {
   /// The classes' names in the order of their numbers, or none if they are not known. Where a file has only
   /// numbers, those are the names.
   const std::vector<std::string>& classes() const { return *classes_; }
+  /// A short text that tells these samples from as many others, or none. A DataLoader compares it between
+  /// ranks and at a resume. The readers of folders and lists give one, and so do subset and hold_out.
+  const std::string& fingerprint() const { return fingerprint_; }
 
  private:
   std::int64_t size_;
   std::function<Sample(std::int64_t)> get_;
   std::shared_ptr<const std::vector<std::string>> classes_;
+  std::string fingerprint_;
 };
 
 /// The samples with these numbers, in this order. Throws InputError for one that the dataset lacks.

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -53,7 +54,7 @@ struct ImageListOptions {
   /// 3 for RGB or 1 for grey, whatever a file holds.
   int channels = 3;
   /// The classes in the order of their numbers. By default they are the list's names, sorted by bytes, or the
-  /// numbers up to its highest; a list of masks has none. Give a validation set the training set's classes().
+  /// numbers up to its highest. Give a validation set the training set's classes().
   std::vector<std::string> classes{};
   /// Where relative paths start, if not in the list's own folder.
   std::filesystem::path root{};
@@ -65,9 +66,21 @@ struct ImageListOptions {
 Dataset read_image_list(World& world, const std::filesystem::path& list,
                         const ImageListOptions& options = {});
 
-/// The same with the path of a PNG mask in place of the class. The target is [H, W], and holds each pixel's
-/// grey value or its index in the palette. Collective.
-Dataset read_mask_list(World& world, const std::filesystem::path& list, const ImageListOptions& options = {});
+struct MaskListOptions {
+  /// 3 for RGB or 1 for grey, whatever a file holds.
+  int channels = 3;
+  /// The classes in the order of their numbers. If given, a pixel whose label is beyond them is an error.
+  std::vector<std::string> classes{};
+  /// Where relative paths start, if not in the list's own folder.
+  std::filesystem::path root{};
+  /// The labels of stored values that do not stand for themselves: `{{255, -100}}` has losses and metrics
+  /// leave out Pascal VOC's borders, and `{{255, 1}}` reads masks in black and white.
+  std::map<std::int64_t, std::int64_t> relabel{};
+};
+
+/// As read_image_list, with the path of a PNG mask in place of the class. The target is [H, W], and holds
+/// each pixel's grey value or its index in the palette. Collective.
+Dataset read_mask_list(World& world, const std::filesystem::path& list, const MaskListOptions& options = {});
 
 struct TextOptions {
   /// Bytes in a sample.
@@ -85,14 +98,14 @@ struct TokenOptions {
   std::int64_t context = 0;
   /// From the start of one sample to that of the next, if not `context`.
   std::int64_t stride = 0;
-  /// 2 for uint16, or 4 for uint32.
-  int token_bytes = 2;
+  /// 2 for uint16, or 4 for uint32. It must be given, unless the file has a header that tells.
+  int token_bytes = 0;
   /// If given, the dataset has this many classes, and a token beyond them is an error.
   std::int64_t vocabulary = 0;
 };
 
-/// Windows of a file of little-endian tokens with no header, as numpy's `tofile` writes it. The target is the
-/// window one token on.
+/// Windows of a file of little-endian tokens with no header, as numpy's `tofile` writes it, or with that of
+/// llm.c. The target is the window one token on.
 Dataset read_tokens(const std::filesystem::path& file, const TokenOptions& options);
 
 }  // namespace muster

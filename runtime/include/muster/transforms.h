@@ -36,8 +36,8 @@ struct CropOptions {
   Size size;
   /// Zeros around the image, before it is cropped. An image that is still too small gets more.
   std::int64_t padding = 0;
-  /// What a mask holds where the image is padded.
-  std::int64_t ignore_label = 255;
+  /// What a mask holds where the image is padded. LibTorch's losses and the metrics leave -100 out.
+  std::int64_t ignore_label = -100;
 };
 
 Transform random_crop(const CropOptions& options);
