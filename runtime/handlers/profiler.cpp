@@ -30,7 +30,10 @@ Costs costs_of(const Engine& engine, const Costs& before) {
                  {kPhases[1], {profile.step.count()}},
                  {kPhases[2], {profile.communication_wait.count()}}};
   for (const Profile::OfHandler& handler : profile.handlers) {
-    if (handler.name == "Profiler") continue;
+    // No report comes after the last two.
+    if (handler.name == "Profiler" || handler.event == Event::Completed.name() ||
+        handler.event == Event::Failed.name())
+      continue;
     costs[handler.name + " at " + handler.event] = {handler.time.count(), static_cast<double>(handler.calls)};
   }
   for (auto& [name, cost] : costs) {

@@ -213,6 +213,7 @@ TEST(Profiler, ShowsEachHandlerOverAllJobs) {
     engine.attach(Checkpoint(folder.path()));
     engine.attach(Profiler());
     engine.on(Event::IterationCompleted, [] {});
+    engine.on(Event::Completed, [] {});
     engine.on(Event::EpochCompleted, {.every = 9}, [] {});
     engine.run(std::vector{1, 2, 3}, [](int) {}, {.epochs = 2, .epochs_per_job = 1});
   };
@@ -224,6 +225,7 @@ TEST(Profiler, ShowsEachHandlerOverAllJobs) {
         "handlers_test.cpp:[0-9]+ at EpochCompleted +not triggered"}) {
     EXPECT_THAT(table, ContainsRegex(row));
   }
+  EXPECT_THAT(table, testing::Not(HasSubstr("at Completed")));
   EXPECT_EQ(table.find("most on rank") != std::string::npos, world().size() > 1);
 }
 

@@ -40,6 +40,7 @@ def test_a_terminal_gets_a_bar_that_fits_it(tmp_path, ranks):
     bars = re.findall(r"\r(epoch 1  step \d+/12 \[#*\.*\]  train/loss .*?)\x1b\[K", shown)
     assert bars, shown
     assert all(len(bar) < 90 for bar in bars)
+    assert re.search(r"\rtest  step \d+/79 \[#*\.*\]", shown), shown
     assert re.search(r"\r\x1b\[K\[[\d:]+\] epoch 1  step 12/12  test/accuracy .*\r\n$", shown), shown
 
 
