@@ -14,7 +14,7 @@ namespace muster::collectives {
 template <typename Make>
 auto without_sigpipe(const Make& make) {
   const auto make_masked = [&] {
-    os::block_signals({SIGPIPE});
+    os::mask_signals({SIGPIPE});
     return make();
   };
   return std::async(std::launch::async, make_masked).get();

@@ -16,7 +16,7 @@ namespace muster::os {
 template <typename Call>
 auto run_detached(Call call) {
   std::packaged_task<std::invoke_result_t<Call>()> task([call = std::move(call)] {
-    block_signals({SIGPIPE});
+    mask_signals({SIGPIPE});
     return call();
   });
   auto result = task.get_future();

@@ -17,9 +17,13 @@ sigset_t set_of(const std::vector<int>& signals) {
 
 }  // namespace
 
-void block_signals(const std::vector<int>& signals) {
+void mask_signals(const std::vector<int>& signals) {
   const sigset_t set = set_of(signals);
   ::pthread_sigmask(SIG_BLOCK, &set, nullptr);
+}
+
+void block_signals(const std::vector<int>& signals) {
+  mask_signals(signals);
   // While SIGCHLD is ignored, blocked or not, the kernel discards the children's exit statuses.
   for (const int signal : signals) std::signal(signal, SIG_DFL);
 }

@@ -10,8 +10,12 @@
 
 namespace muster::os {
 
-/// Blocks `signals` for good, in this thread and in those that it starts later. They then interrupt nothing,
-/// and wait until they are asked for, even if the parent process had them ignored.
+/// Blocks `signals` for good, in this thread and in those that it starts later. What the process does about
+/// them stays as it is.
+void mask_signals(const std::vector<int>& signals);
+
+/// The same for a program of our own, in which they then wait until they are asked for, even if the parent
+/// process had them ignored.
 void block_signals(const std::vector<int>& signals);
 
 bool is_ignored(int signal);

@@ -29,7 +29,7 @@ muster_library(loggers
 target_include_directories(muster_loggers SYSTEM PRIVATE
   "${CURL_INCLUDE_DIR}" "${ISAL_INCLUDE_DIR}" "${PROTOZERO_INCLUDE_DIR}" "${STB_INCLUDE_DIR}")
 target_link_libraries(muster_loggers PRIVATE
-  muster::formats muster::log nlohmann_json::nlohmann_json "${ISAL_LIBRARY}" Threads::Threads ${CMAKE_DL_LIBS})
+  muster::formats muster::log muster::os nlohmann_json::nlohmann_json "${ISAL_LIBRARY}" Threads::Threads ${CMAKE_DL_LIBS})
 
 muster_library(runtime
   torch_internals.cpp

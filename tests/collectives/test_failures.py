@@ -138,6 +138,14 @@ def test_only_the_threads_that_write_to_peers_are_shielded_from_sigpipe(start):
         assert {blocked for name, blocked in shielded.items() if library in name} == {True}, shielded
 
 
+@pytest.mark.parametrize("backend", ["gloo", "mpi"])
+def test_a_program_that_ignores_sigpipe_goes_on_doing_so(start, backend):
+    ranks = start("wait", backend, size=2, wrapper=["env", "--ignore-signal=PIPE"])
+    await_waiting(ranks)
+    ignored = re.search(r"SigIgn:\t(\w+)", Path(f"/proc/{ranks[0].pid}/status").read_text())[1]
+    assert int(ignored, 16) >> (signal.SIGPIPE - 1) & 1
+
+
 def test_a_frozen_rank_is_named_at_the_timeout_also_if_it_serves_the_store(start):
     jobs = []
     for name, backend, size in [

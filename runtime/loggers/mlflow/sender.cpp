@@ -5,6 +5,8 @@
 #include <csignal>
 #include <utility>
 
+#include "os/signals.h"
+
 namespace muster::mlflow {
 namespace {
 
@@ -17,14 +19,6 @@ std::string status_of(std::optional<Ending> ending) {
   if (ending == Ending::Finished) return "FINISHED";
   if (ending == Ending::Suspended) return "SCHEDULED";
   return ending ? "FAILED" : "RUNNING";
-}
-
-// In this thread alone: what the program does about that signal stays as it is.
-void mask_sigpipe() {
-  sigset_t signals;
-  ::sigemptyset(&signals);
-  ::sigaddset(&signals, SIGPIPE);
-  ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 }
 
 }  // namespace
@@ -81,7 +75,7 @@ void Sender::await_delivery() {
 }
 
 void Sender::work() {
-  mask_sigpipe();
+  os::mask_signals({SIGPIPE});
   std::unique_lock lock(mutex_);
   for (auto interval = kInterval; !cancelled_;) {
     const std::int64_t ticket = deliveries_asked_;
