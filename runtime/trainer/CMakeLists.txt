@@ -11,7 +11,8 @@ target_link_libraries(muster_config
   PRIVATE muster::data_files cxxopts::cxxopts nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
 
 muster_library(trainer
-  built_in_inputs.cpp built_in_training.cpp job.cpp models.cpp recipe.cpp start.cpp train_main.cpp)
+  built_in_inputs.cpp built_in_training.cpp job.cpp model_setup.cpp models.cpp recipe.cpp recipe_handlers.cpp
+  start.cpp train_main.cpp)
 muster_uses_torch(muster_trainer)
 target_link_libraries(muster_trainer PUBLIC muster::config muster::runtime PRIVATE muster::formats)
 

@@ -178,9 +178,9 @@ Registry::MakeModel resnet(int depth, const Config& config) {
   };
 }
 
-torch::jit::Module load_script(const Config& config, const path& file) try {
+torch::jit::Module load_script(const Config& config, const path& file, c10::Device device) try {
   if (!std::filesystem::is_regular_file(file)) config.fail("file", "names no file: " + file.string());
-  return torch::jit::load(file.string(), at::kCPU);
+  return torch::jit::load(file.string(), device);  // its constants could not be moved later
 } catch (const c10::Error& error) {
   config.fail("file", "is not what torch.jit.save writes: " + error.msg().substr(0, error.msg().find(". ")));
 }
@@ -189,8 +189,8 @@ Registry::MakeModel torchscript(const Config& config) {
   const auto file = config.require<path>("file");
   const std::string head = config.find<std::string>("head").value_or("");
   const bool classes_last = config.get<bool>("classes_last", false);
-  return [=](const DataShape&) {
-    JobModel model(std::make_shared<ScriptModule>(load_script(config, file)), head);
+  return [=](const DataShape& shape) {
+    JobModel model(std::make_shared<ScriptModule>(load_script(config, file, shape.device)), head);
     model.module->train();
     if (classes_last) {
       model.forward = [scores = model.forward](const at::Tensor& input) {

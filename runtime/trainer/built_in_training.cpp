@@ -30,19 +30,43 @@ at::Tensor shaped_like(const at::Tensor& output, const at::Tensor& target) {
   return target.reshape_as(output).to(at::promote_types(output.scalar_type(), at::kFloat));
 }
 
+// Of the losses whose targets count; 0 if none does, as in a crop that shows only a mask's padding.
+at::Tensor mean_of_counted(const at::Tensor& losses, const at::Tensor& target) {
+  const at::Tensor ignored = target == job::kIgnored;
+  const at::Tensor wide = losses.to(at::promote_types(losses.scalar_type(), at::kFloat));
+  return wide.masked_fill(ignored, 0).sum() / ignored.logical_not().sum().clamp_min(1);
+}
+
+// For masks and tokens, LibTorch's own mean has no deterministic kernel on a GPU, and would throw.
+at::Tensor cross_entropy(const at::Tensor& output, const at::Tensor& target, double smoothing) {
+  const at::Tensor losses =
+      at::cross_entropy_loss(output, target, {}, at::Reduction::None, job::kIgnored, smoothing);
+  return target.is_floating_point() ? losses.mean() : mean_of_counted(losses, target);
+}
+
+// LibTorch takes any target, and the loss then falls without end.
+at::Tensor binary_cross_entropy(const at::Tensor& output, const at::Tensor& given) {
+  const at::Tensor target = shaped_like(output, given);
+  const at::Tensor counted = target.masked_fill(target == job::kIgnored, 0);
+  const at::Tensor fits = counted.eq(counted.clamp(0, 1)).all();
+  if (!fits.is_cpu()) {
+    at::_assert_async(fits);  // without waiting for the device
+  } else if (!fits.item<bool>()) {
+    throw InputError(c10::str("binary_cross_entropy takes targets from 0 to 1, and these go from ",
+                              counted.min().item<double>(), " to ", counted.max().item<double>()));
+  }
+  return mean_of_counted(at::binary_cross_entropy_with_logits(output, counted, {}, {}, at::Reduction::None),
+                         target);
+}
+
 void add_losses(Registry::Entries<Registry::Loss>& losses) {
   using Tensor = const at::Tensor&;
   losses["cross_entropy"] = [](const Config& config) {
     return [smoothing = config.get<double>("label_smoothing", 0, kFraction)](Tensor output, Tensor target) {
-      return at::cross_entropy_loss(output, target, {}, at::Reduction::Mean, ClassOptions().ignore_index,
-                                    smoothing);
+      return cross_entropy(output, target, smoothing);
     };
   };
-  losses["binary_cross_entropy"] = [](const Config&) {
-    return [](Tensor output, Tensor target) {
-      return at::binary_cross_entropy_with_logits(output, shaped_like(output, target));
-    };
-  };
+  losses["binary_cross_entropy"] = [](const Config&) { return binary_cross_entropy; };
   losses["mse"] = [](const Config&) {
     return
         [](Tensor output, Tensor target) { return (output - shaped_like(output, target)).square().mean(); };

@@ -1,7 +1,6 @@
 #include "runtime/trainer/recipe.h"
 
 #include <algorithm>
-#include <chrono>
 #include <climits>
 
 #include "runtime/trainer/built_in.h"
@@ -14,23 +13,6 @@ namespace {
 using std::int64_t;
 using std::filesystem::path;
 
-/// Calls `read`, and says of any error that it throws where in the config that lies.
-template <typename Read>
-auto located(const Config& table, const Read& read) try {
-  return read(table);
-} catch (const config::Mistake&) {
-  throw;
-} catch (const InputError& error) {
-  table.fail("", std::string("is wrong: ") + error.what());
-}
-
-/// The part that a table names.
-template <typename Part>
-Part part_of(const Config& table, const Registry::Entries<Part>& entries,
-             std::optional<std::string> fallback = {}) {
-  return located(table, choose(table, "name", entries, std::move(fallback)));
-}
-
 WorldOptions read_world(const Config& world, int64_t seed, const path& output) {
   WorldOptions options{.seed = static_cast<std::uint64_t>(seed), .log_file = output / "train.log"};
   options.backend = world.choice("backend", {"auto", "nccl", "gloo", "mpi", "shm"}, options.backend);
@@ -40,7 +22,7 @@ WorldOptions read_world(const Config& world, int64_t seed, const path& output) {
   } catch (const InputError&) {
     world.fail("device", "must be auto, cpu, cuda or cuda:N");
   }
-  options.timeout = std::chrono::seconds(world.get<int>("timeout_seconds", 1800, {.min = 1}));
+  options.timeout = config::timeout_in(world);
   options.cudnn_benchmark = world.get<bool>("cudnn_benchmark", false);
   options.deterministic = world.get<bool>("deterministic", !options.cudnn_benchmark);
   if (options.deterministic && options.cudnn_benchmark)
@@ -167,83 +149,26 @@ TrainerOptions read_step(const Config& train) {
       .max_gradient_norm = train.find<double>("max_gradient_norm", {.above = 0})};
 }
 
-/// Adds the metrics of `tables`, and returns the labels of all that are numbers, with "loss".
-std::vector<std::string> read_metrics(const std::vector<Config>& tables, const Registry& registry,
-                                      Metrics& metrics) {
-  std::vector<std::string> numbers = {"loss"};
-  for (const Config& table : tables) {
-    if (table.find<std::string>("name") == "loss") continue;  // it is always there
-    const JobMetric made = part_of(table, registry.metrics);
-    const auto label = table.get<std::string>("label", table.require<std::string>("name"));
-    if (label.empty() || label == "loss" || label == "lr" || !metrics.emplace(label, made.metric).second) {
-      table.fail("label", "must tell it from the other metrics");
-    }
-    if (made.is_number) numbers.push_back(label);
-  }
-  return numbers;
+// To these losses the mark of an ignored target is a number like any other.
+void check_ignored_label(const Config& root, const Recipe& recipe) {
+  const std::string loss = loss_name(root);
+  if (!recipe.data.source.ignore_label || (loss != "mse" && loss != "l1")) return;
+  root.table("data").fail("ignore_label", "cannot go with the loss " + loss + ", which leaves nothing out");
 }
 
-/// Reads what is measured and when, and returns the names under which a handler can watch it.
-std::vector<std::string> read_measuring(const Config& root, const Registry& registry, Recipe& recipe) {
-  if (const auto average = root.table("handlers").find_table("weight_average")) {
-    recipe.average = {
-        .decay = average->get<double>("decay", WeightAverageOptions().decay, {.min = 0, .below = 1}),
-        .every = average->get<int64_t>("every", 1, {.min = 1}),
-        .warm_up = average->get<bool>("warm_up", false)};
+// Only a warning, since a transform of the user's own may make up for it.
+void check_normalizing(const Config& root, Recipe& recipe) {
+  const auto normalizes = [&](const char* list) {
+    return std::ranges::any_of(root.table("transforms").tables(list), [](const Config& step) {
+      return step.require<std::string>("name") == "normalize";
+    });
+  };
+  if ((recipe.data.has_validation() || recipe.data.source.test) &&
+      normalizes("train") != normalizes("eval")) {
+    recipe.warnings.emplace_back(
+        "only one of transforms.train and transforms.eval has normalize, so the model is scored on other "
+        "inputs than it is trained on");
   }
-  const Config validation = root.table("validation");
-  recipe.validation = {.every_epochs = validation.find<int64_t>("every_epochs", {.min = 0}),
-                       .every_steps = validation.get<int64_t>("every_steps", 0, {.min = 0}),
-                       .max_batches = validation.find<int64_t>("max_batches", {.min = 1})};
-  if (!recipe.data.has_validation() &&
-      (recipe.validation.every_epochs || recipe.validation.every_steps > 0)) {
-    validation.fail("", "has no data; set data.hold_out, or name a validation set");
-  }
-
-  std::vector<std::string> recorded = {"train/lr"};
-  if (recipe.trainer.precision == Precision::Float16) recorded.emplace_back("train/loss_scale");
-  const Config lists = root.table("metrics");
-  for (const std::string& label : read_metrics(lists.tables("train"), registry, recipe.train_metrics)) {
-    recorded.push_back("train/" + label);
-  }
-  std::vector<std::string> usual;
-  if (root.table("loss").find<std::string>("name").value_or("cross_entropy") == "cross_entropy")
-    usual = {"accuracy"};
-  for (const std::string& label : read_metrics(lists.tables("eval", usual), registry, recipe.eval_metrics)) {
-    if (!recipe.data.has_validation()) break;
-    recorded.push_back("val/" + label);
-    if (recipe.average) recorded.push_back(c10::str("val", kAveraged, "/", label));
-  }
-  recipe.eval_metrics["loss"] = metrics::mean(recipe.loss);
-  return recorded;
-}
-
-void check_metric(const Config& table, const std::string& key, const std::vector<std::string>& recorded,
-                  const Recipe& recipe) {
-  const auto name = table.find<std::string>(key);
-  if (!name || std::ranges::count(recorded, *name) > 0) return;
-  std::string advice = config::suggestion(*name, recorded);
-  if (name->starts_with("val") && !recipe.data.has_validation()) {
-    advice = "there is no validation set, so set data.hold_out";
-  } else if (name->starts_with("test/")) {
-    advice = "the test set is scored only at the end, so watch a validation set";
-  }
-  table.fail(key, "is '" + *name + "', which nothing records; " + advice);
-}
-
-void read_handlers(const Config& root, const Registry& registry, std::vector<std::string> recorded,
-                   Recipe& recipe) {
-  std::vector<std::pair<Config, std::string>> watched;
-  if (recipe.optimizer.schedule_options.plateau) watched.emplace_back(root.table("schedule"), "metric");
-  for (const auto& [name, read] : registry.handlers) {
-    const auto table =
-        root.table("handlers").find_table(name, std::ranges::count(registry.default_handlers, name) > 0);
-    if (!table) continue;
-    const JobHandler& handler = recipe.handlers.emplace_back(located(*table, read));
-    recorded.insert(recorded.end(), handler.records.begin(), handler.records.end());
-    for (const std::string& key : handler.metric_keys) watched.emplace_back(*table, key);
-  }
-  for (const auto& [table, key] : watched) check_metric(table, key, recorded, recipe);
 }
 
 }  // namespace
@@ -273,8 +198,10 @@ Recipe read_recipe(const config::Source& source, const Registry& registry) {
                 .trainer = read_step(train)};
   read_schedule(root.table("schedule"), registry, recipe.optimizer);
   reading.refuse_unknown_keys();
-  read_handlers(root, registry, read_measuring(root, registry, recipe), recipe);
+  read_metrics_and_handlers(root, registry, recipe);
   reading.finish();
+  check_ignored_label(root, recipe);
+  check_normalizing(root, recipe);
 
   recipe.effective_text = reading.effective_text();
   recipe.hyperparameters = reading.effective_values();

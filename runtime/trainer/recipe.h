@@ -76,11 +76,15 @@ struct Recipe {
   Metrics eval_metrics{};
   std::optional<WeightAverageOptions> average{};
   std::vector<JobHandler> handlers{};
+  std::vector<std::string> warnings{};  ///< for the log, once there is one
   std::string effective_text{};
   Hyperparameters hyperparameters{};
 };
 
 /// Touches no file. Throws InputError for the first mistake.
 Recipe read_recipe(const config::Source& source, const Registry& registry);
+
+/// The last step of read_recipe(), which needs the rest of the recipe.
+void read_metrics_and_handlers(const Config& root, const Registry& registry, Recipe& recipe);
 
 }  // namespace muster::job

@@ -149,7 +149,14 @@ void start_from_weights(const fs::path& file, bool new_head, const Job& job) {
   World& world = job.trainer.world();
   PretrainedOptions options;
   if (new_head) options.except = {job.model.head};
-  load_pretrained(*job.model.module, read_on_rank0(world, [&] { return load_safetensors(file); }), options);
+  const StateDict weights = read_on_rank0(world, [&] { return load_safetensors(file); });
+  try {
+    load_pretrained(*job.model.module, weights, options);
+  } catch (const InputError& error) {
+    const std::string problem = error.what();
+    if (new_head || problem.find("'" + job.model.head + ".") == std::string::npos) throw;
+    throw InputError(problem + "; start.new_head leaves out " + job.model.head);
+  }
   world.log().info("starting from " + file.string() + (new_head ? ", with a new " + job.model.head : ""));
 }
 

@@ -1,3 +1,5 @@
+#include <chrono>
+#include <sstream>
 #include <string>
 
 #include <muster/report_failure.h>
@@ -6,13 +8,14 @@
 #include "collectives/rendezvous.h"
 #include "os/tcp.h"
 #include "runtime/trainer/config/command_line.h"
+#include "runtime/trainer/config/reading.h"
 #include "runtime/trainer/job.h"
 
 namespace muster {
 namespace {
 
 // The World's options are in the config, so the ranks meet once before they make it.
-collectives::Rendezvous meet_before_the_world() {
+collectives::Rendezvous meet_before_the_world(std::chrono::seconds timeout) {
   cluster::RankEnvironment environment = cluster::read_rank_environment(cluster::process_variables());
   // A job with a name uses its port only to point the way to the store. So the port is free again before any
   // rank goes on to the World's meeting.
@@ -23,30 +26,37 @@ collectives::Rendezvous meet_before_the_world() {
       environment.master_address = os::kLoopback;
     }
   }
-  return {environment, WorldOptions().timeout};
+  return {environment, timeout};
 }
 
-// Other hosts need no copy of the file, and cannot have a stale one.
-std::string text_from_rank0(const std::string& file) {
-  constexpr char kText = 't';
-  constexpr char kError = 'e';
-  const collectives::Rendezvous ranks = meet_before_the_world();
-  std::string message;
+// Other hosts need no copy of the file, and neither a stale one nor flags of their own can set them apart.
+config::Source source_of_rank0(const config::CommandLine& line) {
+  config::Source own{line.file, "", line.settings};
+  std::string problem;
   try {
-    if (ranks.rank() == 0) message = kText + config::read_text(file);
+    own.text = config::read_text(line.file);
   } catch (const InputError& error) {
-    message = kError + std::string(error.what());
+    problem = error.what();
   }
-  message = ranks.all_gather("config", message).front();
-  if (message.starts_with(kError)) throw InputError(message.substr(1));
-  return message.substr(1);
+  const collectives::Rendezvous ranks = meet_before_the_world(config::likely_timeout(own));
+
+  std::string head = problem + '\0';  // which no word of a command line can hold
+  for (const std::string& setting : own.settings) head += setting + '\0';
+  const auto from_rank0 = [&](const char* key, const std::string& value) {
+    return ranks.all_gather(key, ranks.rank() == 0 ? value : "").front();
+  };
+  std::istringstream words(from_rank0("flags", head));
+  if (std::getline(words, problem, '\0'); !problem.empty()) throw InputError(problem);
+  config::Source source{line.file, from_rank0("text", own.text)};
+  for (std::string setting; std::getline(words, setting, '\0');) source.settings.push_back(setting);
+  return source;
 }
 
 }  // namespace
 
 int train_main(int argc, const char* const* argv, const Registry& registry) try {
   if (const auto line = config::parse_command_line(argc, argv)) {
-    job::run(job::read_recipe({line->file, text_from_rank0(line->file), line->settings}, registry));
+    job::run(job::read_recipe(source_of_rank0(*line), registry));
   }
   return 0;
 } catch (...) {

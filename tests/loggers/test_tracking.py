@@ -8,9 +8,11 @@ import sys
 
 import pytest
 
+from examples.fashion import metrics, write_subset
 from harness import run, wait_until
 from loggers.gateway import Gateway
-from loggers.runs import PROGRAM, crash, fetch, go_on, paused, train
+from loggers.runs import PROGRAM, crash, environment, fetch, go_on, paused, train
+from trainer.jobs import FASHION, TRAIN, flags
 
 
 @pytest.fixture(scope="module")
@@ -247,3 +249,17 @@ def test_libcurl_is_not_loaded_at_the_start():
     libraries = run("ldd", PROGRAM).stdout
     assert "libtorch" in libraries
     assert "libcurl" not in libraries
+
+
+def test_muster_train_sends_its_config_and_curves(tmp_path, mlflow, experiment):
+    write_subset(tmp_path, train=8, test=2)
+    settings = [f"data.folder={tmp_path}", "data.hold_out=2", "train.epochs=2", "model=mlp"]
+    settings += [f"handlers.mlflow.tracking_uri={mlflow}", f"handlers.mlflow.experiment={experiment.name}"]
+    words = flags(tmp_path / "run", *settings, "handlers.mlflow.run_name=first")
+    result = run(TRAIN, FASHION, *words, env=environment())
+    assert result.returncode == 0, result.stderr
+    assert (experiment.status(), experiment.only_run()["info"]["run_name"]) == ("FINISHED", "first")
+    assert {"optimizer.lr": "0.1", "model.name": "mlp"}.items() <= experiment.entries("params").items()
+    assert experiment.curve("val/loss") == [
+        (each["step"], each["val/loss"]) for each in metrics(tmp_path / "run")
+    ]

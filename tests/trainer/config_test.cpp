@@ -138,7 +138,18 @@ TEST(Config, ShortFormsOfTables) {
   EXPECT_EQ(read_job(kJob, {"bar=false", "bar.width=80"}), read_job(kJob));
   EXPECT_EQ(read_job(kJob, {"optimizer=sgd", "optimizer.lr=0.1"}), read_job(kJob));
   EXPECT_EQ(read_job(kJob, {"steps=flip"}), read_job(with("steps =", "#")));
+  EXPECT_EQ(read_job(kJob, {"steps=crop", "steps[0].size=2"}),
+            read_job(kJob, {"steps=[{name='crop', size=2}]"}));
   EXPECT_EQ(read_job(kJob, {"epochs=1e3"}), read_job(kJob, {"epochs=1_000"}));
+}
+
+TEST(Config, TheTimeoutOfTheFirstMeetingIsFoundWhateverElseIsWrong) {
+  const auto seconds = [](const std::string& text, const std::vector<std::string>& settings) {
+    return likely_timeout({"job.toml", text, settings}).count();
+  };
+  EXPECT_EQ(seconds("world.timeout_seconds = 7\nslip = 1", {}), 7);
+  EXPECT_EQ(seconds("", {"steps[3].size=1", "world.timeout_seconds=9"}), 9);
+  EXPECT_EQ(seconds("[[[", {}), 1800);
 }
 
 TEST(Config, ABareWordStaysTextWhateverItLooksLike) {

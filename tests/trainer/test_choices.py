@@ -58,7 +58,7 @@ JOBS = {
         *("model.classes=1", "loss=l1", 'schedule={name="piecewise_linear", at=[0, 2], factors=[0.5, 1]}'),
     ],
     "mask_list": [
-        'train="masks.txt", test="masks.txt", channels=1',
+        'train="masks.txt", test="masks.txt", channels=1, ignore_label=255',
         'model={name="torchscript", file="pixels.pt"}',
     ],
     "text": ['train="text.txt", test="text.txt", context=2', WORDS, "loss.label_smoothing=0.1"],

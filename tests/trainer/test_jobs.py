@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from any_launcher.launchers import MPIRUN, SRUN, TORCHRUN
+from any_launcher.launchers import MPI, MPIRUN, SRUN, TORCHRUN
 from examples.fashion import metrics, outcome, write_subset
-from harness import BUILD, MUSTER, ROOT
-from trainer.jobs import FASHION, PROBE, TRAIN, flags, refusal, train, write_config
+from harness import BUILD, MUSTER, ROOT, run
+from trainer.jobs import FASHION, PROBE, TRAIN, attempt, flags, refusal, train, write_config
 
 TRAINER = ROOT / "runtime" / "trainer"
 CIFAR = FASHION.with_name("cifar10_resnet18.toml")
@@ -77,23 +77,58 @@ def test_with_another_batch_such_a_start_keeps_the_epoch_and_takes_the_new_rate(
 
 
 @pytest.mark.parametrize(
-    "launcher",
+    ("launcher", "backend"),
     [
-        [MUSTER, "-H", "node1,node2"],
-        [*MPIRUN, "-H", "node1,node2"],
-        [*SRUN, "-w", "node1,node2", "-n2"],
-        ["ssh", "node1", *TORCHRUN, "--nproc-per-node=2"],
+        ([MUSTER, "-H", "node1,node2"], "gloo"),
+        # The ranks meet twice through PMIx, for the config and for the World, before MPI starts.
+        ([*MPIRUN, "-H", "node1,node2", "env", f"LD_LIBRARY_PATH={MPI / 'lib'}"], "mpi"),
+        ([*SRUN, "-w", "node1,node2", "-n2"], "gloo"),
+        (["ssh", "node1", *TORCHRUN, "--nproc-per-node=2"], "gloo"),
     ],
     ids=["muster", "mpirun", "srun", "torchrun"],
 )
-def test_only_the_host_of_rank_0_needs_the_file(slurm, remote, launcher):
+def test_only_the_host_of_rank_0_needs_the_file(slurm, remote, launcher, backend):
     write_subset(remote.folder, train=8, test=2)
     remote.shell("node1", f"cp {FASHION} /tmp/job.toml", undo="rm /tmp/job.toml")
-    settings = [f"data.folder={remote.folder}", "data.hold_out=2", "world.backend=gloo", "train.epochs=1"]
+    settings = [
+        f"data.folder={remote.folder}",
+        "data.hold_out=2",
+        f"world.backend={backend}",
+        "train.epochs=1",
+    ]
     command = [*launcher, TRAIN, "/tmp/job.toml", *flags(remote.folder / "run", *settings)]
     result = remote.finish(remote.start_command(*command))
     assert result.returncode == 0, result.stderr
-    assert re.search(r"2 ranks on cpu over gloo, .* seed 1", result.stderr)
+    assert re.search(f"2 ranks on cpu over {backend}, .* seed 1", result.stderr)
+
+
+def test_only_the_settings_of_rank_0_count(tmp_path, small):
+    own_limit = ["sh", "-c", 'exec "$@" --set train.max_steps=$((1 - RANK))', "sh"]  # 0 would be refused
+    result = run(MUSTER, "-np", 2, *own_limit, TRAIN, FASHION, *flags(tmp_path, *small))
+    assert result.returncode == 0, result.stderr
+    assert steps_with("train/loss", tmp_path) == [1]
+
+
+def test_a_finished_run_without_its_checkpoints_is_not_replaced(tmp_path, small, unbroken):
+    output = shutil.copytree(unbroken, tmp_path / "run", ignore=shutil.ignore_patterns("checkpoints"))
+    assert f"a new run would replace {output}/final.safetensors" in refusal(FASHION, output, *small)
+    assert outcome(output) == outcome(unbroken)
+
+
+def test_a_doubtful_job_is_warned_of_and_ends_before_it_saves_a_nan(tmp_path, small):
+    settings = [
+        "transforms.eval=[]",
+        "schedule.warm_up=500",
+        "optimizer.lr=1e38",
+        "handlers.checkpoint.every=1",
+    ]
+    result = attempt(FASHION, tmp_path, *small, *settings)
+    assert result.returncode == 1
+    assert "only one of transforms.train and transforms.eval has normalize" in result.stderr
+    assert "the warm-up takes 2000 steps and the run only 12" in result.stderr
+    assert "the loss is not finite at step 3, so the job ends" in result.stderr
+    assert max(path.name for path in (tmp_path / "checkpoints").glob("step-*")) == "step-2"
+    assert not (tmp_path / "final.safetensors").exists()
 
 
 @pytest.mark.parametrize(
@@ -107,12 +142,13 @@ def test_only_the_host_of_rank_0_needs_the_file(slurm, remote, launcher):
             "data.hold_out=0",
             "best_models.metric is 'val/accuracy', which nothing records; there is no validation",
         ),
+        ("loss=l1; handlers={}; data.ignore_label=0", "data.ignore_label cannot go with the loss l1"),
         ("world.device=gpu", "world.device must be auto, cpu, cuda or cuda:N"),
         ('schedule={name="piecewise_linear", at=[2, 1], factors=[1, 0]}', "schedule is wrong: "),
     ],
 )
 def test_a_mistake_is_found_before_anything_is_written(tmp_path, setting, message):
-    assert message in refusal(FASHION, tmp_path / "run", setting)
+    assert message in refusal(FASHION, tmp_path / "run", *setting.split("; "))
     assert not (tmp_path / "run").exists()
 
 
@@ -134,13 +170,18 @@ def test_three_ranks_name_a_misspelt_table_once(tmp_path):
             'transforms.eval=[{name="resize", size=14}]',
             "model does not fit the first val sample, [1, 14, 14]: ",
         ),
+        (
+            'optimizer.groups=[{match="fc*", frozen=true}, {match="fc2", lr=1}]',
+            "groups[1].match has 'fc2', but earlier groups take all that it matches",
+        ),
+        ("model.classes=1; loss=binary_cross_entropy", "takes targets from 0 to 1, and these go from 9 to 9"),
         ("model.classes=9", "the data has 10"),
         ("loss=mse", "the model gives [2, 10] for targets of [2]"),
         (f'model={{name="torchscript", file="{FASHION}"}}', "model.file is not what torch.jit.save writes"),
     ],
 )
 def test_parts_that_do_not_fit_are_found_before_the_first_step(tmp_path, small, setting, message):
-    assert message in refusal(FASHION, tmp_path, *small, setting, "handlers.best_models=false")
+    assert message in refusal(FASHION, tmp_path, *small, *setting.split("; "), "handlers.best_models=false")
     assert list(tmp_path.iterdir()) == [tmp_path / "train.log"]
 
 
@@ -150,7 +191,13 @@ def test_the_cifar_config_on_made_up_files(tmp_path):
         records = random.integers(256, size=(2, 3073), dtype=np.uint8)
         records[:, 0] %= 10
         records.tofile(tmp_path / f"{name}.bin")
-    train(CIFAR, tmp_path / "run", f"data.folder={tmp_path}", "data.hold_out=2", "train.max_steps=2")
+    settings = [
+        f"data.folder={tmp_path}",
+        "data.hold_out=2",
+        "train.max_steps=2",
+        "handlers.checkpoint=false",
+    ]
+    train(CIFAR, tmp_path / "run", *settings)
     lines = metrics(tmp_path / "run")
     assert [line["train/lr"] for line in lines] == pytest.approx([0, 0.1])
     assert "test/accuracy" in lines[-1]
@@ -219,7 +266,7 @@ def test_a_program_adds_parts_of_its_own(tmp_path, small):
 def test_the_reference_names_every_key_and_choice():
     page = (ROOT / "docs" / "muster-train.md").read_text()
     sources = "".join(
-        path.read_text() for pattern in ("built_in*.cpp", "recipe.cpp") for path in TRAINER.glob(pattern)
+        path.read_text() for pattern in ("built_in*.cpp", "recipe*.cpp") for path in TRAINER.glob(pattern)
     )
     names = re.findall(r'(?:\.(?:get|find|require)<[^(]+>\(|\.choice\(|\w\[)"(\w+)"', sources)
     assert len(names) > 100

@@ -34,10 +34,9 @@ muster::JobHandler logits(const Config& config) {
   return {[file = config.require<path>("file")](const muster::Job& job) {
     const auto save = [&job, data = muster::load_safetensors(file).at("data")](const muster::State& state) {
       const torch::NoGradGuard no_grad;
-      job.model.module->eval();
+      job.model.module->eval();  // the trainer sets the modes back
       muster::StateDict results = {{"model", job.model.forward(data)}};
       if (job.average) job.average->while_applied([&] { results["average"] = job.model.forward(data); });
-      job.model.module->train();
       muster::save_safetensors(job.output / c10::str("logits-", state.step, ".safetensors"), results);
     };
     job.trainer.on_rank0(muster::Event::Started, save);

@@ -104,7 +104,11 @@ void Document::apply(const std::string& setting) {
   toml::node* parent = &root_;
   for (std::size_t i = 0; i + 1 < path.size(); ++i) {
     toml::node* entry = entry_of(*parent, path[i], flag);
-    if (!entry || entry->is_boolean() || entry->is_string()) {  // absent, or a short form of a table
+    if (entry && !entry->is_array() && path[i + 1].type() == toml::path_component_type::array_index) {
+      toml::table made = parse_value("[]", flag);  // a lone value is a list of one
+      made["value"].as_array()->push_back(std::move(*entry));
+      entry = &put(*parent, path[i], std::move(*made.get("value")));
+    } else if (!entry || entry->is_boolean() || entry->is_string()) {  // absent, or a short form of a table
       toml::table made = parse_value("{}", flag);
       if (entry && entry->is_string()) made["value"].as_table()->insert("name", std::move(*entry));
       entry = &put(*parent, path[i], std::move(*made.get("value")));

@@ -9,6 +9,8 @@
 namespace muster::config {
 namespace {
 
+constexpr int kTimeoutSeconds = 1800;
+
 std::vector<std::string> keys_of(const Table& table) {
   std::vector<std::string> keys(table.questions.size());
   std::ranges::transform(table.questions, keys.begin(), &Table::Question::key);
@@ -139,6 +141,18 @@ Scalars Reading::effective_values() const {
   Scalars values;
   collect(*root_, values);
   return values;
+}
+
+std::chrono::seconds timeout_in(const Config& world) {
+  return std::chrono::seconds(world.get<int>("timeout_seconds", kTimeoutSeconds, {.min = 1}));
+}
+
+std::chrono::seconds likely_timeout(const Source& source) try {
+  Source relevant = source;  // another setting may not apply without the text
+  std::erase_if(relevant.settings, [](const std::string& setting) { return !setting.starts_with("world"); });
+  return timeout_in(Reading(relevant).root().table("world"));
+} catch (const InputError&) {
+  return std::chrono::seconds(kTimeoutSeconds);
 }
 
 std::string suggestion(std::string_view written, const std::vector<std::string>& names) {

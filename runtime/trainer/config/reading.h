@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -43,6 +44,11 @@ class Reading {
  private:
   std::shared_ptr<Table> root_;
 };
+
+/// The longest wait for another rank, from the table [world].
+std::chrono::seconds timeout_in(const Config& world);
+/// The same from a config that may have any mistake, or no text: then its settings count, or the default.
+std::chrono::seconds likely_timeout(const Source& source);
 
 /// "did you mean 'x'?", or if none of `names` is near, a list of them.
 std::string suggestion(std::string_view written, const std::vector<std::string>& names);

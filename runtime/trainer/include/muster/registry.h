@@ -39,6 +39,8 @@ struct JobData {
 struct DataShape {
   std::vector<std::int64_t> sample;  ///< of the first training sample, after its transforms
   std::int64_t classes = 0;          ///< the key `model.classes`, or else the data's; 0 if neither tells
+  /// Where the batches will be. The job moves parameters and buffers there, but no other tensor.
+  c10::Device device = at::kCPU;
 };
 
 /// Any module whose forward() takes a batch and returns a tensor: scores of shape [N, classes, ...], as a
@@ -95,7 +97,9 @@ struct Registry {
 
   /// Called with LibTorch's generator in the same state on every rank.
   using MakeModel = std::function<JobModel(const DataShape& shape)>;
-  /// Gives the mean over a batch.
+  /// Gives the mean over a batch. Under `data.ignore_label` it is that over the targets that are not -100.
+  /// The ranks' means are weighted by their samples, or by those targets; so a mean that divides by anything
+  /// else, such as a sum of class weights, depends on the number of ranks.
   using Loss = std::function<at::Tensor(const at::Tensor& output, const at::Tensor& target)>;
   using MakeOptimizer = std::function<std::unique_ptr<torch::optim::Optimizer>(
       const std::vector<ParameterGroup>& groups, const FusedOptions& options)>;
