@@ -107,10 +107,9 @@ void Trainer::update() {
 void Trainer::warn_if_diverged() {
   const double loss = state().metrics.at("train/loss");
   if (std::isfinite(loss) || std::exchange(diverged_, true)) return;
-  world().log().warn(
-      c10::str("the loss is ", loss, " at step ", state().step, ", so ",
-               scaler_ ? "steps are skipped for as long as their gradients are not finite"
-                       : "the weights, and the checkpoints from here on, are likely to be spoilt"));
+  world().log().warn(c10::str("the loss is ", loss, " at step ", state().step, ", so ",
+                              scaler_ ? "steps are skipped for as long as their gradients are not finite"
+                                      : "the weights are likely to be spoilt"));
 }
 
 void Trainer::enter_training_mode() {

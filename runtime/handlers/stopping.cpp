@@ -42,8 +42,8 @@ void EarlyStopping::attach_to(Engine& engine) const {
             [&engine, streak, score = score_, options = options_](const State& state) {
               streak->add(score, state.metrics.at(score.metric), options.min_delta);
               if (streak->since_best < options.patience) return;
-              engine.stop(c10::str(score.metric, " has been no better than ", streak->best, " for ",
-                                   streak->since_best, streak->since_best == 1 ? " score" : " scores"));
+              engine.stop(c10::str(score.metric, " has not improved on ", streak->best,
+                                   ", with a patience of ", options.patience));
             });
 }
 
