@@ -50,7 +50,8 @@ int main(int argc, char** argv) try {
   muster::Evaluator evaluator(world, model.module(), test, predict, metrics, {.name = "test"});
   trainer.attach(evaluator);
 
-  trainer.on_rank0(Event::Completed, [&] {
+  trainer.on_rank0(Event::Completed, [&](const muster::State& state) {
+    if (state.outcome == muster::Outcome::Suspended) return;
     muster::save_safetensors(flags.output / "final.safetensors", muster::state_dict(model.module()));
   });
 

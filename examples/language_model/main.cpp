@@ -56,7 +56,8 @@ int main(int argc, char** argv) try {
                                             .warm_up = static_cast<double>(flags.steps) / 10};
   trainer.attach(muster::Scheduler(optimizer, muster::schedules::cosine(), by_steps));
 
-  trainer.on_rank0(Event::Completed, [&] {
+  trainer.on_rank0(Event::Completed, [&](const muster::State& state) {
+    if (state.outcome == muster::Outcome::Suspended) return;
     muster::save_safetensors(flags.output / "final.safetensors", muster::state_dict(model.module()));
   });
 

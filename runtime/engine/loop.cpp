@@ -11,6 +11,7 @@
 
 namespace muster {
 
+using detail::is_over;
 using Booking = detail::Timesheet::Booking;
 
 Engine::Loop::Loop(Engine& engine, std::int64_t accumulation)
@@ -87,6 +88,7 @@ void Engine::Loop::reset() {
   if (pass_length_) pass_length_ = (*pass_length_ + batches_per_step_ - 1) / batches_per_step_;
   position_.fixed_epoch_length = options.epoch_length.value_or(0);
   position_.job_start.reset();
+  position_.finished = false;
   state_.epoch_length = options.epoch_length ? options.epoch_length : pass_length_;
   state_.last_step = position_.limits.last_step(state_.epoch_length);
   state_.outcome = Outcome::Running;
@@ -121,6 +123,7 @@ void Engine::Loop::start() {
   generators.load(resumed);
   unannounced_.clear();
   if (auto request = share_news(); request && state_.outcome == Outcome::Running) end_early(*request);
+  if (state_.step > 0 && !position_.finished && is_over(state_)) finish();  // its limit has been lowered, say
   publish_recorded();
 }
 
@@ -210,15 +213,17 @@ void Engine::Loop::conclude_step() {
              detail::epochs_done(state_) - *position_.job_start >= *options.epochs_per_job) {
     end_early({Outcome::Suspended, c10::str("epochs_per_job is ", *options.epochs_per_job)});
   }
-  if (state_.outcome == Outcome::Done || state_.outcome == Outcome::Stopped) {
-    feed_->close();  // an evaluator may take the same data
-    engine_.fire(Event::Finishing);
-    share_news();
-  }
+  if (is_over(state_)) finish();
   publish_recorded();
   phase_ = Phase::Settling;
   engine_.fire(Event::Settled);
   phase_ = Phase::Between;
+}
+
+void Engine::Loop::finish() {
+  feed_->close();  // an evaluator may take the same data
+  engine_.fire(Event::Finishing);
+  share_news();
 }
 
 // Fires Event::measured() for what rank 0 has recorded, and returns what any rank has asked for by then.

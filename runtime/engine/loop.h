@@ -44,6 +44,7 @@ class Engine::Loop {
   void step();
   void end_pass();
   void conclude_step();
+  void finish();
   std::optional<detail::Agreement::Request> share_news();
   void end_early(detail::Agreement::Request request);
   void publish_recorded();

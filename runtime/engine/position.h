@@ -19,6 +19,10 @@ inline std::int64_t epochs_done(const State& state) {
   return state.epoch_step == 0 ? state.epoch : state.epoch - 1;
 }
 
+inline bool is_over(const State& state) {
+  return state.outcome == Outcome::Done || state.outcome == Outcome::Stopped;
+}
+
 /// When a run is done.
 struct Limits {
   static Limits of(const RunOptions& options) {
@@ -58,6 +62,7 @@ struct Position {
                        {"accumulation", number(accumulation)},
                        {"epoch_length", number(fixed_epoch_length)}};
     if (job_start && state.outcome == Outcome::Running) saved["job_start"] = number(*job_start);
+    if (is_over(state)) saved["finished"] = number(true);
     if (state.outcome == Outcome::Stopped) {
       saved["stop.epochs"] = number(limits.epochs);
       saved["stop.max_steps"] = number(limits.steps);
@@ -83,6 +88,7 @@ struct Position {
     state.epoch = whole("epoch");
     state.epoch_step = whole("epoch_step");
     state.samples = checkpoint::number_in<double>(saved, "samples");
+    finished = saved.contains("finished");
     pass = whole("pass");
     pass_step = whole("pass_step");
     if (restarted && saved.contains("job_start")) job_start = whole("job_start");
@@ -98,8 +104,9 @@ struct Position {
   std::int64_t accumulation = 1;
   std::int64_t fixed_epoch_length = 0;  // or 0, if an epoch is a pass
   Limits limits{};
-  std::int64_t pass = 0;                    // over the data, from 0
-  std::int64_t pass_step = 0;               // steps done in it
+  bool finished = false;       // whether the checkpoint that was loaded came after Event::Finishing
+  std::int64_t pass = 0;       // over the data, from 0
+  std::int64_t pass_step = 0;  // steps done in it
   std::optional<std::int64_t> job_start{};  // epochs done before this job, if its own are limited
 };
 

@@ -86,7 +86,7 @@ Metric per_class(const ClassOptions& options, double share_of_targets) {
       return Classified::histogram(classes, mask & batch.counts, batch.classes());
     };
     Tensor all = at::stack({count(predictions, predictions.eq(batch.targets)),
-                                  count(batch.targets, batch.counts), count(predictions, batch.counts)});
+                            count(batch.targets, batch.counts), count(predictions, batch.counts)});
     if (options.average.value_or(batch.has_one_logit ? Average::Binary : Average::Macro) != Average::Binary)
       return all;
     if (batch.classes() != 2)

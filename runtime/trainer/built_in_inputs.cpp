@@ -58,6 +58,9 @@ JobData mask_lists(const Config& config) {
       if (!options.relabel.emplace(from[at], to[at]).second) relabel->fail("from", "has a value twice");
     }
   }
+  const auto ignored = config.get<int64_t>("ignore_label", transforms::CropOptions().ignore_label);
+  if (ignored >= 0 && ignored <= UINT16_MAX)
+    options.relabel.emplace(ignored, job::kIgnored);  // it is no class
   JobData masks = by_split(config, [=](World& world, const path& list, const std::vector<std::string>&) {
     return read_mask_list(world, list, options);
   });

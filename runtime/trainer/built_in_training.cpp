@@ -171,8 +171,10 @@ auto by_class(Metric (*make)(const ClassOptions&)) {
     const std::map<std::string, Average> kinds = {{"macro", Average::Macro},
                                                   {"weighted", Average::Weighted},
                                                   {"micro", Average::Micro},
+                                                  {"binary", Average::Binary},
                                                   {"none", Average::None}};
-    const Average average = job::choose(config, "average", kinds, "macro");
+    if (!config.find<std::string>("average")) return JobMetric{make({})};
+    const Average average = job::choose(config, "average", kinds);
     return JobMetric{make({.average = average}), average != Average::None};
   };
 }

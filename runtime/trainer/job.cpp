@@ -86,6 +86,7 @@ class Evaluations {
     rehearse(recipe_, job_.model, specimen_of(options.name, dataset, loader_), world.device());
     // The first samples of a folder are all of one class. Each evaluation gets the same order.
     loader_.shuffle = options.max_batches.has_value();
+    options.progress_bar = recipe_.validation.progress_bar;
     options.precision = recipe_.trainer.precision;
     add_one(dataset, options);
     if (!job_.average) return;

@@ -34,9 +34,11 @@ std::vector<std::string> read_measuring(const Config& root, const Registry& regi
         .warm_up = average->get<bool>("warm_up", false)};
   }
   const Config validation = root.table("validation");
-  recipe.validation = {.every_epochs = validation.find<int64_t>("every_epochs", {.min = 0}),
-                       .every_steps = validation.get<int64_t>("every_steps", 0, {.min = 0}),
-                       .max_batches = validation.find<int64_t>("max_batches", {.min = 1})};
+  recipe.validation = {
+      .every_epochs = validation.find<int64_t>("every_epochs", {.min = 0}),
+      .every_steps = validation.get<int64_t>("every_steps", 0, {.min = 0}),
+      .max_batches = validation.find<int64_t>("max_batches", {.min = 1}),
+      .progress_bar = root.table("handlers").find_table("progress_bar", /*on_by_default=*/true).has_value()};
   if (!recipe.data.has_validation() && (recipe.validation.every_epochs || recipe.validation.every_steps > 0 ||
                                         recipe.validation.max_batches)) {
     validation.fail("", "has no data; set data.hold_out, or name a validation set");

@@ -283,6 +283,22 @@ TEST(Engine, GetsOnInInstalmentsWithDataOfUnknownLength) {
   }
 }
 
+TEST(Engine, FinishesARunWhoseLimitIsLoweredToWhereItStands) {
+  const ScratchFolder folder;
+  const auto finishes = [&](const RunOptions& options) {
+    Engine engine(world());
+    engine.attach(Checkpoint(folder.path()));
+    int count = 0;
+    engine.on(Event::Finishing, [&] { ++count; });
+    engine.run(std::vector{1}, [](int) {}, options);
+    return count;
+  };
+  EXPECT_EQ(finishes({.epochs = 3, .epochs_per_job = 1}), 0);
+  EXPECT_EQ(finishes({.epochs = 1}), 1);
+  EXPECT_EQ(finishes({.epochs = 2}), 1);
+  EXPECT_EQ(finishes({.epochs = 2}), 0);
+}
+
 TEST(Engine, RefusesWhatWouldNotSurviveAResume) {
   Engine engine(world());
   const auto save = engine.parts().at("engine").save;

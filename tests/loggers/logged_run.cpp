@@ -228,7 +228,8 @@ int main(int argc, char** argv) try {
     board.add_histogram("late", torch::ones(1));
   }
   if (words.has("mlflow")) {
-    muster::MlflowOptions options{.experiment = words.text("mlflow"), .hyperparameters = settings};
+    const std::string experiment = words.text("mlflow");
+    muster::MlflowOptions options{.experiment = experiment, .hyperparameters = settings};
     options.tags = {{"owner", "a & b"}};
     options.timeout = std::chrono::milliseconds(words.number("timeout", 60'000));
     trainer.attach(muster::Mlflow(folder, options));

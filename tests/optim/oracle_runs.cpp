@@ -85,7 +85,9 @@ muster::StateDict result_of(const Run& run, const std::string& variant, at::Scal
   auto trainer = muster::make_trainer(world, model, *optimizer, loss, run.options);
   std::map<std::string, std::vector<double>> curves;
   trainer.on(muster::Event::Recorded, [&](const muster::State& state) {
-    for (const auto& [name, value] : state.recorded) curves[name].push_back(value);
+    for (const auto& [name, value] : state.recorded) {
+      if (name != "train/lr") curves[name].push_back(value);
+    }
   });
   trainer.run(loader, {.max_steps = kSteps});
   muster::StateDict result = muster::state_dict(model.module());

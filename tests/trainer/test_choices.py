@@ -58,7 +58,7 @@ JOBS = {
         *("model.classes=1", "loss=l1", 'schedule={name="piecewise_linear", at=[0, 2], factors=[0.5, 1]}'),
     ],
     "mask_list": [
-        'train="masks.txt", test="masks.txt", channels=1, ignore_label=255',
+        'train="masks.txt", test="masks.txt", channels=1, ignore_label=255, classes=["a", "b"]',
         'model={name="torchscript", file="pixels.pt"}',
     ],
     "text": ['train="text.txt", test="text.txt", context=2', WORDS, "loss.label_smoothing=0.1"],
@@ -82,3 +82,17 @@ def test_every_target_is_scored_once_at_the_scheduled_rates(tmp_path, folder, na
     targets = [sum(row) for row in json.loads((tmp_path / "test.json").read_text())["confusion_matrix"]]
     first = ord("a") if name == "text" else 0
     assert (targets[first : first + 2], sum(targets)) == ([1, 3], 4)
+
+
+def test_a_binary_job_gets_the_recall_of_class_1_and_a_rule_scales_its_rate(tmp_path, folder):
+    keys, *settings = JOBS["idx"]
+    settings += [
+        'metrics.eval=["confusion_matrix", "recall", {name="recall", average="macro", label="macro"}]',
+        'batch={global=4, reference=1, rule="square_root", warm_up_epochs=0}',
+    ]
+    train("job.toml", tmp_path, f'data={{name="idx", {keys}}}', *settings, cwd=folder)
+    figures = json.loads((tmp_path / "test.json").read_text())
+    (zeros, _), (_, ones) = figures["confusion_matrix"]
+    assert (figures["recall"], figures["macro"]) == pytest.approx((ones / 3, (zeros + ones / 3) / 2))
+    assert figures["recall"] != figures["macro"]
+    assert metrics(tmp_path)[0]["train/lr"] == pytest.approx(0.2)
