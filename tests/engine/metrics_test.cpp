@@ -43,7 +43,7 @@ TEST(Metrics, CountEachOfSevenSamplesOnce) {
   for (const std::int64_t batch : {1, 3, 7, 100}) {
     SCOPED_TRACE(batch);
     const StateDict figures = figures_of(seven_samples(), {.global_batch = batch, .max_micro_batch = 2}, all);
-    const double normaliser = std::log(std::exp(1) + std::exp(2) + std::exp(3));
+    const auto normaliser = at::tensor({1.0, 2.0, 3.0}).logsumexp(0).item<double>();
     EXPECT_NEAR(figures.at("loss").item<double>(), normaliser - 17.0 / 7, 1e-14);
     EXPECT_EQ(figures.at("accuracy").item<double>(), 5.0 / 7);
     EXPECT_EQ(figures.at("top2").item<double>(), 5.0 / 7);
