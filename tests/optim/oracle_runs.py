@@ -1,6 +1,7 @@
 """The runs of test_oracle.py in PyTorch, on ranks that `muster` has started. oracle_runs.cpp repeats them."""
 
 import contextlib
+import os
 import sys
 from pathlib import Path
 
@@ -95,8 +96,12 @@ def main(folder):
     if dist.get_rank() == 0:
         for name, tensors in files.items():
             save_file(tensors, folder / f"{name}.safetensors")
+    dist.barrier()
     dist.destroy_process_group()
 
 
 if __name__ == "__main__":
     main(Path(sys.argv[1]))
+    # PyTorch's process group can outlive its destruction, and its threads may abort an interpreter that is
+    # shutting down.
+    os._exit(0)
