@@ -1,6 +1,9 @@
+#include <malloc.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstdlib>
 #include <numeric>
 #include <span>
 #include <string>
@@ -29,6 +32,18 @@ cluster::RankEnvironment checked_environment(const WorldOptions& options) {
   return cluster::read_rank_environment(cluster::process_variables());
 }
 
+// Left alone, glibc hands a step's activations back to the kernel, and faulting them in again can take as
+// long as the step. How much it keeps otherwise depends on what the program happens to have freed before.
+void keep_freed_memory() {
+#ifdef __GLIBC__
+  for (const char* setting : {"GLIBC_TUNABLES", "MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"}) {
+    if (std::getenv(setting)) return;
+  }
+  ::mallopt(M_MMAP_THRESHOLD, 32 << 20);  // the most that it takes
+  ::mallopt(M_TRIM_THRESHOLD, 256 << 20);
+#endif
+}
+
 }  // namespace
 
 World::World(const WorldOptions& options) : World(options, checked_environment(options)) {}
@@ -50,6 +65,7 @@ World::World(const WorldOptions& options, const cluster::RankEnvironment& enviro
   communicator_ = Communicator(channel);
   channel->use_nccl(startup::route_over_nccl(options.backend, device_, communicator_, log_));
   at::manual_seed(rank() == 0 ? seed_ : Random{seed_, static_cast<std::uint64_t>(rank())}());
+  keep_freed_memory();
   startup::share_the_cores(communicator_, environment);
   startup::log_first_line(*this, channel->group());
 }

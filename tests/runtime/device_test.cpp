@@ -1,5 +1,8 @@
 #include "runtime/world/device.h"
 
+#include <malloc.h>
+
+#include <array>
 #include <fstream>
 
 #include "runtime/world/infiniband.h"
@@ -66,6 +69,18 @@ TEST(Infiniband, CountsAsUsedWhenAnAdapterIsOpenAndNoSettingForbidsIt) {
   EXPECT_EQ(find_infiniband({{"NCCL_IB_DISABLE", "0"}}, root).why_unused, "");
   EXPECT_EQ(find_infiniband({{"NCCL_IB_DISABLE", "1"}}, root).why_unused, "NCCL_IB_DISABLE is 1");
   EXPECT_EQ(find_infiniband({{"NCCL_NET", "Socket"}}, root).why_unused, "NCCL_NET is Socket");
+}
+
+TEST(World, KeepsFreedMemoryForTheNextStep) {
+  const auto heap_after_a_step = [] {
+    {
+      const std::array activations = {at::ones(5 << 20), at::ones(5 << 20), at::ones(5 << 20),
+                                      at::ones(5 << 20)};
+    }
+    return ::mallinfo2().fordblks;
+  };
+  heap_after_a_step();
+  EXPECT_GE(heap_after_a_step(), 80U << 20);
 }
 
 }  // namespace
