@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -13,7 +14,8 @@
 #include "cluster/link_messages.h"
 
 /// Link messages as frames on a byte stream. A frame is its length, the message's index in its variant, and
-/// the fields. Every number is 32 bits, little-endian; a string, list or map is its size and its elements.
+/// the fields. Numbers are little-endian, of 32 bits but for an int64_t or a duration; a string, list or map
+/// is its size and its elements.
 namespace muster::cluster {
 
 /// Room for the longest command line and environment that Linux allows, and for the fence of a large MPI job.
@@ -46,6 +48,11 @@ class Writer {
     const auto word = static_cast<std::uint32_t>(number);
     for (std::size_t i = 0; i < kWordSize; ++i) bytes_.push_back(static_cast<char>(word >> 8 * i));
   }
+  void put(std::int64_t number) {
+    put(static_cast<std::uint32_t>(number));
+    put(static_cast<std::uint32_t>(number >> 32));
+  }
+  void put(std::chrono::milliseconds duration) { put(std::int64_t{duration.count()}); }
   void put(Enumeration auto value) { put(static_cast<int>(value)); }
   void put(const std::string& text) {
     put(text.size());
@@ -90,6 +97,17 @@ class Reader {
   }
 
   void get(int& number) { number = static_cast<int>(word()); }
+  void get(std::int64_t& number) {
+    const std::uint64_t low = word();
+    number = static_cast<std::int64_t>(low | std::uint64_t{word()} << 32);
+  }
+  void get(std::chrono::milliseconds& duration) {
+    std::int64_t count = 0;
+    get(count);
+    duration = std::chrono::milliseconds(count);
+  }
+  void get(Phase& phase) { phase = static_cast<Phase>(word()); }  // a newer program may have more
+  void get(Reporting& how) { how = static_cast<Reporting>(word(static_cast<int>(Reporting::Runtime))); }
   void get(std::uint16_t& number) { number = static_cast<std::uint16_t>(word(UINT16_MAX)); }
   void get(Stream& stream) { stream = static_cast<Stream>(word(static_cast<int>(Stream::Stderr))); }
   void get(MpiState& state) { state = static_cast<MpiState>(word(static_cast<int>(MpiState::Finalized))); }

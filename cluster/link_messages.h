@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -9,6 +10,7 @@
 
 #include "cluster/hardware.h"
 #include "cluster/rank_environment.h"
+#include "cluster/vitals.h"
 
 /// What `muster` and the agent of a host say to each other. Messages arrive in order. A job begins:
 ///
@@ -20,11 +22,14 @@
 ///     muster:  ReservePort (to rank 0's host)      Start        [Finish] [Stop] [Kill]
 ///     agent:                       PortReserved        Output... RankEnded...  Idle
 ///
+/// From Ready on, beside all that, the agent sends a Pulse, `muster` answers with a Renew, and after a pause
+/// the agent sends the next.
+///
 /// A message with members lists them in `fields`, in the order in which they travel.
 namespace muster::cluster {
 
 /// Raise it with any change to this file. Both ends of a link must have the same.
-inline constexpr int kLinkProtocol = 1;
+inline constexpr int kLinkProtocol = 2;
 
 enum class Stream : std::uint8_t { Stdout, Stderr };
 
@@ -64,6 +69,14 @@ struct Obstacle {
   static auto fields(auto& self) { return std::tie(self.status, self.reason); }
 };
 
+/// From an agent: rank 0 has `saved` this checkpoint, or else resumed from it.
+struct Checkpointed {
+  std::string folder{};
+  std::int64_t step = 0;
+  bool saved = false;
+  static auto fields(auto& self) { return std::tie(self.folder, self.step, self.saved); }
+};
+
 // From `muster` to an agent.
 
 /// An agent's first message: what stays the same through all attempts.
@@ -75,8 +88,14 @@ struct Assign {
   bool other_user = false;
   bool merge_stderr = false;
   PortRange ports{};
+  /// From a Renew to the next Pulse.
+  std::chrono::milliseconds pulse_interval{1000};
+  /// The agent kills its ranks and exits once this long has passed since it sent the last Pulse that was
+  /// answered; before the first, since it sent Ready. With 0, never.
+  std::chrono::milliseconds lease{0};
   static auto fields(auto& self) {
-    return std::tie(self.programs, self.environment, self.other_user, self.merge_stderr, self.ports);
+    return std::tie(self.programs, self.environment, self.other_user, self.merge_stderr, self.ports,
+                    self.pulse_interval, self.lease);
   }
 };
 
@@ -133,10 +152,15 @@ struct Start {
   int terminal_columns = 0;
   /// The rank that gets `muster`'s stdin, or -1.
   int stdin_rank = 0;
+  /// The last that earlier attempts have reported for each folder.
+  std::vector<Checkpointed> checkpoints{};
+  /// Whether to keep the processes of a next attempt waiting, if these turn out to be the runtime's.
+  bool standby = false;
   static auto fields(auto& self) {
     return std::tie(self.ranks, self.program_sizes, self.host, self.host_name, self.hosts,
                     self.master_address, self.master_port, self.interface, self.addresses_clash, self.attempt,
-                    self.max_restarts, self.job_id, self.secret, self.terminal_columns, self.stdin_rank);
+                    self.max_restarts, self.job_id, self.secret, self.terminal_columns, self.stdin_rank,
+                    self.checkpoints, self.standby);
   }
 };
 
@@ -152,7 +176,9 @@ struct Finish {};
 /// Asks the ranks to end, with this signal. Once they have, the agent kills what they left behind.
 struct Stop {
   int signal = 0;
-  static auto fields(auto& self) { return std::tie(self.signal); }
+  /// The attempt has failed, so ranks of the runtime should not try to save.
+  bool abandon = false;
+  static auto fields(auto& self) { return std::tie(self.signal, self.abandon); }
 };
 
 /// Kills the ranks and all their descendants.
@@ -185,8 +211,22 @@ struct Fence {
   static auto fields(auto& self) { return std::tie(self.ranks, self.data); }
 };
 
+/// The answer to a Pulse.
+struct Renew {};
+
+/// `muster` is about to be stopped, as by Ctrl-Z. The lease does not run out until the next Renew, and counts
+/// from the arrival of that.
+struct Hold {};
+
+/// Has a rank of the runtime print its backtrace, even a frozen one. The answer is BacktraceShown, within a
+/// few seconds, whether or not it did.
+struct ShowBacktrace {
+  int rank = 0;
+  static auto fields(auto& self) { return std::tie(self.rank); }
+};
+
 using ToAgent = std::variant<Assign, OpenBeacon, Probe, ReservePort, Start, Notify, Finish, Stop, Kill, Input,
-                             OutputTaken, RankMap, Fence>;
+                             OutputTaken, RankMap, Fence, Renew, Hold, ShowBacktrace>;
 
 // From an agent to `muster`.
 
@@ -226,13 +266,46 @@ struct StartFailed : Obstacle {};
 
 enum class MpiState : std::uint8_t { NotStarted, Started, Finalized };
 
+/// How a rank shows that it gets on: not so far, by touching its heartbeat file, or through its Vitals.
+enum class Reporting : std::uint8_t { None, File, Runtime };
+
+/// What an agent sees of a rank. The fields from `step` on are those of Vitals.
+struct RankSigns {
+  int rank = 0;
+  Reporting reporting = Reporting::None;
+  /// Since its last progress or else its start, or since its output last had to wait for a reader.
+  std::chrono::milliseconds quiet{0};
+  /// How long it has been stopped by a signal, or has had no pulse; 0 if it runs.
+  std::chrono::milliseconds frozen{0};
+  std::int64_t step = 0;
+  Phase phase = Phase::Starting;
+  bool waiting = false;
+  std::int64_t collectives = 0;
+  std::int64_t steps_done = 0;
+  std::chrono::milliseconds training{0};
+  std::chrono::milliseconds own{0};
+  static auto fields(auto& self) {
+    return std::tie(self.rank, self.reporting, self.quiet, self.frozen, self.step, self.phase, self.waiting,
+                    self.collectives, self.steps_done, self.training, self.own);
+  }
+};
+
+/// The agent lives, and so do these ranks of the current attempt.
+struct Pulse {
+  std::vector<RankSigns> ranks{};
+  static auto fields(auto& self) { return std::tie(self.ranks); }
+};
+
+struct BacktraceShown {};
+
 /// A rank was killed by `signal` or, if that is 0, exited with `code`. Its last output may still follow.
 struct RankEnded {
   int rank = 0;
   int code = 0;
   int signal = 0;
   MpiState mpi = MpiState::NotStarted;
-  static auto fields(auto& self) { return std::tie(self.rank, self.code, self.signal, self.mpi); }
+  RankSigns last{};
+  static auto fields(auto& self) { return std::tie(self.rank, self.code, self.signal, self.mpi, self.last); }
 };
 
 /// No process of the attempt is left on this host, and all of its output has been sent.
@@ -268,6 +341,7 @@ struct MpiServerLost {
 };
 
 using FromAgent = std::variant<Ready, BeaconOpened, Probed, PortReserved, StartFailed, RankEnded, Idle,
-                               Cancelled, InputWanted, Output, MpiStarted, MpiAborted, MpiServerLost, Fence>;
+                               Cancelled, InputWanted, Output, MpiStarted, MpiAborted, MpiServerLost, Fence,
+                               Pulse, Checkpointed, BacktraceShown>;
 
 }  // namespace muster::cluster

@@ -31,6 +31,9 @@ target_include_directories(muster_loggers SYSTEM PRIVATE
 target_link_libraries(muster_loggers PRIVATE
   muster::formats muster::log muster::os nlohmann_json::nlohmann_json "${ISAL_LIBRARY}" Threads::Threads ${CMAKE_DL_LIBS})
 
+muster_library(link link/agent_link.cpp)
+target_link_libraries(muster_link PUBLIC muster::cluster PRIVATE muster::os Threads::Threads)
+
 muster_library(runtime
   torch_internals.cpp
   checkpoint/checkpoint_store.cpp checkpoint/optimizer_state.cpp checkpoint/safetensors.cpp
@@ -53,6 +56,6 @@ muster_library(runtime
 muster_uses_torch(muster_runtime CORE)
 target_link_libraries(muster_runtime
   PUBLIC muster::collectives muster::log
-  PRIVATE muster::data_files muster::formats muster::loggers muster::os ZLIB::ZLIB ${CMAKE_DL_LIBS})
+  PRIVATE muster::data_files muster::formats muster::link muster::loggers muster::os ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
 add_subdirectory(trainer)

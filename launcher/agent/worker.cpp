@@ -121,6 +121,10 @@ class Worker {
 
   void on(const cluster::OutputTaken& taken) { output_.acknowledge(taken.stream); }
 
+  void on(cluster::Renew) {}
+  void on(cluster::Hold) {}
+  void on(cluster::ShowBacktrace) { link_.send(cluster::BacktraceShown{}); }
+
   void on(const cluster::RankMap& map) {
     if (pmix_) pmix_->on(map);
   }

@@ -14,6 +14,7 @@
 
 #include "cluster/rank_environment.h"
 #include "collectives/channel.h"
+#include "runtime/link/agent_link.h"
 #include "runtime/torch_internals.h"
 #include "runtime/world/device.h"
 #include "runtime/world/first_line.h"
@@ -29,6 +30,7 @@ cluster::RankEnvironment checked_environment(const WorldOptions& options) {
     throw InputError("there is no back end '" + options.backend + "'; choose auto, nccl, gloo, mpi or shm");
   }
   if (options.timeout.count() <= 0) throw InputError("the timeout must be above zero");
+  link::join_agent();
   return cluster::read_rank_environment(cluster::process_variables());
 }
 
@@ -53,6 +55,7 @@ World::World(const WorldOptions& options, const cluster::RankEnvironment& enviro
       local_size_(environment.local_size),
       restart_count_(environment.restart_count),
       seed_(options.seed),
+      reproducible_shards_(options.reproducible),
       log_(environment.rank == 0, options.log_file, environment.terminal_columns),
       device_(startup::take_device(options, local_rank_, log_)),
       communicator_(nullptr),

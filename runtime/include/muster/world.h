@@ -39,6 +39,9 @@ struct WorldOptions {
   /// Has the ranks compare each collective call before they make it, so that a disagreement is an error and
   /// not a hang or a wrong sum. That costs a small exchange; "shm" always does it, for free.
   bool check_calls = false;
+  /// If above 0, a Trainer cuts each global batch into so many fixed shards, and any number of ranks up to
+  /// that gives the same bits.
+  int reproducible = 0;
 };
 
 /// This process's place among the ranks of a job. A process that no launcher started is a world of one.
@@ -56,6 +59,8 @@ class World {
   /// How often the launcher has restarted the job.
   int restart_count() const { return restart_count_; }
   std::uint64_t seed() const { return seed_; }
+  /// WorldOptions::reproducible.
+  int reproducible_shards() const { return reproducible_shards_; }
   /// Where models and batches are put.
   c10::Device device() const { return device_; }
   Log& log() { return log_; }
@@ -90,6 +95,7 @@ class World {
   int local_size_;
   int restart_count_;
   std::uint64_t seed_;
+  int reproducible_shards_;
   Log log_;
   c10::Device device_;
   Communicator communicator_;

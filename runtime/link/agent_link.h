@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+
+/// A rank's link to the agent of `muster`. A process has one, and under any other launcher none of this does
+/// anything.
+namespace muster::link {
+
+/// Shows the agent this process's vitals from now on. A standby waits here until its attempt begins, and
+/// then has that attempt's environment. Only the first call counts.
+void join_agent();
+
+/// The step of the newest checkpoint that an earlier attempt of this job has reported for `folder`.
+std::optional<std::int64_t> checkpoint_known_to_launcher(const std::filesystem::path& folder);
+
+/// Rank 0 says which checkpoint is the newest in `folder`: one that it has `saved`, or else resumed from.
+/// Thread-safe.
+void report_checkpoint(const std::filesystem::path& folder, std::int64_t step, bool saved);
+
+}  // namespace muster::link
