@@ -314,6 +314,9 @@ struct Idle {};
 /// Slurm has sent the agent SIGTERM, as it does to cancel a job. The ranks may have got it too.
 struct Cancelled {};
 
+/// Slurm has sent the agent SIGUSR1, as it does to warn of a job's end. The agent then passes it on.
+struct Warned {};
+
 struct InputWanted {};
 
 /// Bytes as a rank wrote them. They may begin and end within a line.
@@ -342,6 +345,6 @@ struct MpiServerLost {
 
 using FromAgent = std::variant<Ready, BeaconOpened, Probed, PortReserved, StartFailed, RankEnded, Idle,
                                Cancelled, InputWanted, Output, MpiStarted, MpiAborted, MpiServerLost, Fence,
-                               Pulse, Checkpointed, BacktraceShown>;
+                               Pulse, Checkpointed, BacktraceShown, Warned>;
 
 }  // namespace muster::cluster
