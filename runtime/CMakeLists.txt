@@ -34,6 +34,10 @@ target_link_libraries(muster_loggers PRIVATE
 muster_library(link link/agent_link.cpp)
 target_link_libraries(muster_link PUBLIC muster::cluster PRIVATE muster::os Threads::Threads)
 
+# What the runtime shows of itself: to its agent in the vitals, and to people when it is stuck or crashes.
+muster_library(signs link/loop_signs.cpp)
+target_link_libraries(muster_signs PUBLIC muster::cluster)
+
 muster_library(runtime
   torch_internals.cpp
   checkpoint/checkpoint_store.cpp checkpoint/optimizer_state.cpp checkpoint/safetensors.cpp
@@ -54,6 +58,7 @@ muster_library(runtime
   world/device.cpp world/first_line.cpp world/infiniband.cpp world/report_failure.cpp world/threads.cpp
   world/world.cpp)
 muster_uses_torch(muster_runtime CORE)
+target_link_libraries(muster_runtime PRIVATE muster::signs)
 target_link_libraries(muster_runtime
   PUBLIC muster::collectives muster::log
   PRIVATE muster::data_files muster::formats muster::link muster::loggers muster::os ZLIB::ZLIB ${CMAKE_DL_LIBS})

@@ -13,6 +13,7 @@
 #include "runtime/data/move_to_device.h"
 #include "runtime/data/order.h"
 #include "runtime/data/prefetcher.h"
+#include "runtime/link/loop_signs.h"
 
 namespace muster {
 namespace {
@@ -62,6 +63,7 @@ class DataLoader::Pass {
   ~Pass() {
     loader_.in_loop_ = false;
     if (at_end()) {
+      signs_.ran_out();
       ++loader_.epoch_;
       loader_.next_batch_ = 0;
     }
@@ -71,6 +73,8 @@ class DataLoader::Pass {
   bool at_end() const { return loader_.next_batch_ == loader_.batches_per_epoch(); }
 
   void fetch() {
+    signs_.fetching(c10::GradMode::is_enabled(),
+                    loader_.epoch_ * loader_.batches_per_epoch() + loader_.next_batch_ + 1);
     batch_ = prefetcher_.next();
     if (loader_.options_.weigh) {
       if (batch_.weight > 0) batch_.weight = loader_.options_.weigh(batch_);
@@ -80,6 +84,7 @@ class DataLoader::Pass {
     }
     data::move_to(world_.device(), batch_);
     ++loader_.next_batch_;
+    signs_.fetched();
   }
 
  private:
@@ -105,6 +110,7 @@ class DataLoader::Pass {
             static_cast<double>(shard.count)};
   }
 
+  link::LoopSigns signs_;
   DataLoader& loader_;
   World& world_;
   std::uint64_t epoch_;
