@@ -49,6 +49,8 @@ bool Engine::has_handlers(const Event& event) const { return handlers_->has(even
 
 std::vector<std::string> Engine::awaited_metrics() const { return handlers_->awaited_metrics(); }
 
+detail::Agreement& Engine::agreement() { return loop_->agreement; }
+
 detail::BatchPlace Engine::batch_place() const { return loop_->place; }
 
 void Engine::note(const Values& values) { loop_->means.add(values, world_); }

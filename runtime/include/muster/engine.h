@@ -19,6 +19,10 @@
 
 namespace muster {
 
+namespace detail {
+class Agreement;
+}
+
 /// A run is done at whichever of `epochs` and `max_steps` comes first, or with neither after one epoch. Both
 /// include the steps of a restored checkpoint, so raising one extends a run that was done or stopped.
 struct RunOptions {
@@ -78,6 +82,9 @@ class Engine {
   /// Every call counts from step 0, unless it restores a checkpoint or follows a suspended run. `data` is a
   /// DataLoader, or any other range of the same length on all ranks: that is not sharded, and to resume in
   /// mid-epoch it is read past the steps done, so it must give the same elements again.
+  ///
+  /// With a Checkpoint attached, a job that has to make way is suspended and saved. All ranks then throw
+  /// Preempted, after Event::Completed.
   template <typename Data, typename Step>
   const State& run(Data&& data, Step step, const RunOptions& options = {}) {
     if constexpr (requires { stateful(data); }) {
@@ -98,6 +105,7 @@ class Engine {
   Profile profile() const;
 
  private:
+  friend class Checkpoint;
   friend class Evaluator;
   friend class Trainer;
 
@@ -108,6 +116,7 @@ class Engine {
   void adopt(const std::type_info& attachment, const std::function<void()>& attach);
   bool has_handlers(const Event& event) const;
   std::vector<std::string> awaited_metrics() const;
+  detail::Agreement& agreement();
   detail::BatchPlace batch_place() const;
   // Takes values of the current batch, as if the step had returned them.
   void note(const Values& values);

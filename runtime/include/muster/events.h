@@ -40,7 +40,7 @@ class Event {
   static const Event Recorded;   ///< State::recorded has values for loggers; not a place for collectives
   static const Event Settled;    ///< all that belongs to this step is done: the moment to save a checkpoint
   static const Event Saving;     ///< a checkpoint is about to be written: the moment for loggers to flush
-  static const Event Completed;  ///< last in every run that did not throw, even if it had no step left to do
+  static const Event Completed;  ///< last in every run that has not failed, even one with no step left to do
   /// State::error is about to leave run(), perhaps on this rank alone; not a place for collectives.
   static const Event Failed;
 

@@ -78,6 +78,7 @@ class FusedOptimizer : public torch::optim::Optimizer {
 
   std::string kind() const;
   StateDict whole_state(const at::Tensor& parameter) const;
+  StateDict shared_state(const at::Tensor& parameter, const std::string& prefix) const;
   void take_state(const at::Tensor& parameter, const torch::optim::OptimizerOptions& options,
                   const std::string& prefix, StateDict& left);
 

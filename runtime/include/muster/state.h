@@ -14,7 +14,7 @@ enum class Outcome {
   Running,
   Done,       ///< it has reached its limit
   Stopped,    ///< by Engine::stop(): it is over, short of its limit
-  Suspended,  ///< by Engine::suspend() or RunOptions::epochs_per_job: a later run goes on from here
+  Suspended,  ///< by Engine::suspend(), RunOptions::epochs_per_job or preemption: a later run goes on
 };
 
 /// Where a run stands. It is the same on all ranks, but for `step_time`, `error` and the values that

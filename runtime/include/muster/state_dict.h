@@ -5,6 +5,7 @@
 #include <string>
 
 #include <ATen/core/Tensor.h>
+#include <muster/hyperparameters.h>
 
 namespace torch::nn {
 class Module;
@@ -26,11 +27,31 @@ StateDict state_dict(const torch::nn::Module& module);
 /// every difference, and changes nothing.
 void load_state_dict(torch::nn::Module& module, const StateDict& state);
 
-/// A part of a run that checkpoints keep.
+/// What a resume does about a setting that was another when the checkpoint was saved.
+enum class OnChange {
+  ProgramWins,     ///< it says that the new value holds
+  CheckpointWins,  ///< it says that the new value has no effect
+  Refuse,          ///< it throws InputError
+};
+
+/// A choice of the program's that a resume compares with the checkpoint's.
+struct Setting {
+  Hyperparameter value;
+  OnChange on_change = OnChange::ProgramWins;
+  /// For the message: what a change brings about, as in "the learning rate may jump".
+  std::string effect{};
+  /// For a new value that loading overwrites: it is then called with the old one, as text.
+  std::function<void(const std::string&)> reapply{};
+};
+
+using Settings = std::map<std::string, Setting>;
+
+/// A part of a run that checkpoints keep. One that has only settings needs neither `save` nor `load`.
 struct Stateful {
-  std::function<StateDict()> save;
+  /// The tensors are copied before training goes on, so they may be the part's own.
+  std::function<StateDict()> save{};
   /// Gets what `save` returned. Throws InputError if that does not fit.
-  std::function<void(const StateDict&)> load;
+  std::function<void(const StateDict&)> load{};
   /// Unless this is set, rank 0 saves and all ranks load its state. If set, each rank saves and loads its
   /// own, and a rank that has none in the checkpoint loads nothing.
   bool per_rank = false;
@@ -38,6 +59,11 @@ struct Stateful {
   bool collective = false;
   /// Whether the part may join a run midway: if a checkpoint lacks it, it stays as it is, with a notice.
   bool optional = false;
+  /// Called on every rank before anything is loaded, and not at each save.
+  std::function<Settings()> settings{};
+  /// Set by a sharded optimizer: this rank's share of what `save` gathers. Checkpoints call it in place of
+  /// `save`, so clear it if you replace that.
+  std::function<StateDict()> save_share{};
 };
 
 /// Parts by name. A name has letters, digits, '_' and '-', and becomes the name of a file.
