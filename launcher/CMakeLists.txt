@@ -16,7 +16,7 @@ muster_library(launcher
   network/cipher.cpp network/doorway.cpp network/knock.cpp network/port_reservation.cpp network/route_finder.cpp
   pmix/service.cpp
   spawn/call_back.cpp spawn/carrier.cpp spawn/greeting.cpp spawn/shell_spawner.cpp spawn/slurm_spawner.cpp
-  spawn/srun.cpp
+  spawn/requeue.cpp spawn/srun.cpp
   supervisor/failure.cpp supervisor/job.cpp supervisor/layout.cpp supervisor/supervisor.cpp)
 target_include_directories(muster_launcher SYSTEM PRIVATE "${ASIO_INCLUDE_DIR}")
 set_property(SOURCE spawn/greeting.cpp PROPERTY COMPILE_DEFINITIONS MUSTER_VERSION="${PROJECT_VERSION}")

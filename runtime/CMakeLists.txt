@@ -31,7 +31,7 @@ target_include_directories(muster_loggers SYSTEM PRIVATE
 target_link_libraries(muster_loggers PRIVATE
   muster::formats muster::log muster::os nlohmann_json::nlohmann_json "${ISAL_LIBRARY}" Threads::Threads ${CMAKE_DL_LIBS})
 
-muster_library(link link/agent_link.cpp)
+muster_library(link link/agent_link.cpp link/preemption.cpp)
 target_link_libraries(muster_link PUBLIC muster::cluster PRIVATE muster::os Threads::Threads)
 
 # What the runtime shows of itself: to its agent in the vitals, and to people when it is stuck or crashes.

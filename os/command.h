@@ -1,0 +1,24 @@
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace muster::os {
+
+struct CommandResult {
+  bool succeeded = false;
+  std::string output{};
+  /// Unless it has succeeded, a sentence that starts with its name: "squeue was not found".
+  std::string failure{};
+};
+
+/// Runs a short command, which is looked for in the PATH of `environment`, and kills it after `patience`.
+/// It suits any thread of any program: no memory is copied, and nothing is asked of SIGCHLD. SIGTERM and
+/// SIGUSR1, which a scheduler sends to all processes of a job, do not end the command.
+CommandResult run_command(std::vector<std::string> words,
+                          const std::map<std::string, std::string, std::less<>>& environment,
+                          std::chrono::milliseconds patience);
+
+}  // namespace muster::os
