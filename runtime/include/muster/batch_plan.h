@@ -17,7 +17,8 @@ enum class ScalingRule {
 struct BatchOptions {
   /// Samples in a step over all ranks, however many those are. Give this or `per_rank`.
   std::optional<std::int64_t> global{};
-  /// Samples in a step on each rank, so that the batch grows with the world.
+  /// Samples in a step on each rank, so that the batch grows with the world in which a run begins. A resume
+  /// on other ranks keeps that batch and its rate. In a reproducible run it is the samples of each shard.
   std::optional<std::int64_t> per_rank{};
   /// See LoaderOptions::max_micro_batch.
   std::int64_t max_micro_batch = 0;
@@ -35,15 +36,18 @@ struct BatchOptions {
 struct RateScaling {
   double factor = 1;
   double warm_up_epochs = 0;
+  /// If above 0, the two hold for so many ranks, and give way to those of a checkpoint that others began.
+  int planned_for_ranks = 0;
 };
 
 struct BatchPlan {
   std::int64_t global_batch;
   std::int64_t max_micro_batch;
-  int loader_threads;  ///< of this rank
-  RateScaling rate;    ///< for ScheduleOptions::scaling
+  int loader_threads;         ///< of this rank
+  RateScaling rate;           ///< for ScheduleOptions::scaling
+  std::int64_t per_rank = 0;  ///< if the global batch follows the number of ranks
 
-  /// `options` with the three values above.
+  /// `options` with the values above.
   LoaderOptions loader(LoaderOptions options = {}) const;
 };
 

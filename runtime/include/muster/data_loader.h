@@ -45,6 +45,9 @@ struct LoaderOptions {
   /// The most samples that a rank gets at once; 0 sets no limit. Larger shards come as several batches in a
   /// row, which an Engine takes as one step, so that a trainer accumulates them.
   std::int64_t max_micro_batch = 0;
+  /// Set by a BatchPlan whose `global_batch` is this times the ranks. The loader then takes over the global
+  /// batch of a checkpoint that another number of ranks has saved, where it would otherwise refuse it.
+  std::int64_t planned_per_rank = 0;
 };
 
 /// Cuts a dataset into global batches, and gives this rank its shard of each. Over all ranks, every sample
@@ -82,8 +85,8 @@ class DataLoader {
 
   /// How many batches a whole loop gives.
   std::int64_t batches_per_epoch() const;
-  /// How many of them make a global batch: 1, unless max_micro_batch cuts it. A short last one may take
-  /// fewer.
+  /// How many of them make a global batch: 1, unless max_micro_batch or WorldOptions::reproducible cuts it. A
+  /// short last one may take fewer.
   std::int64_t batches_per_step() const;
   /// The number of whole epochs done.
   std::int64_t epoch() const { return epoch_; }

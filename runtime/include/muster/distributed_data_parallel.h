@@ -14,6 +14,10 @@
 
 namespace muster {
 
+namespace parallel {
+class ShardReducer;
+}
+
 struct DataParallelOptions {
   /// Has the model's BatchNorm layers, unmodified, normalise over the global batch while training.
   bool sync_batch_norm = false;
@@ -63,7 +67,11 @@ class DistributedModule {
   [[nodiscard]] std::shared_ptr<void> forward_scope() const;
 
  private:
+  friend class Trainer;
   struct Links;
+
+  parallel::ShardReducer* shard_reducer() const;  // null, unless the run is reproducible
+
   std::shared_ptr<torch::nn::Module> module_;
   std::unique_ptr<Links> links_;
 };

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -17,7 +18,8 @@ struct RankEnvironment;
 }
 namespace data {
 class LoopWeights;
-}
+struct Piece;
+}  // namespace data
 
 struct WorldOptions {
   /// Seeds the data order, and LibTorch's generator: with this value on rank 0, and with one derived from it
@@ -39,8 +41,8 @@ struct WorldOptions {
   /// Has the ranks compare each collective call before they make it, so that a disagreement is an error and
   /// not a hang or a wrong sum. That costs a small exchange; "shm" always does it, for free.
   bool check_calls = false;
-  /// If above 0, a Trainer cuts each global batch into so many fixed shards, and any number of ranks up to
-  /// that gives the same bits.
+  /// If above 0, each global batch is cut into so many fixed shards, and a Trainer gives the same bits on any
+  /// number of ranks up to that. It brings `deterministic`, one thread a rank, and batch norm for each shard.
   int reproducible = 0;
 };
 
@@ -99,7 +101,8 @@ class World {
   Log log_;
   c10::Device device_;
   Communicator communicator_;
-  std::optional<Weights> weights_;  // of the current batch
+  std::optional<Weights> weights_;            // of the current batch
+  std::shared_ptr<const data::Piece> piece_;  // what a DataLoader has cut that from, in a reproducible run
   int open_loops_ = 0;
 };
 
