@@ -27,8 +27,8 @@ std::string_view name_of(Phase phase);
 /// Whether a long time without progress is to be expected.
 constexpr bool is_unhurried(Phase phase) { return phase != Phase::Loading && phase != Phase::Training; }
 
-/// The rank writes all but `abandoned`. A program and `muster` may be of different versions, so add fields at
-/// the end, where an older one leaves zeros.
+/// The rank writes all but `abandoned` and `lease_end_ns`. A program and `muster` may be of different
+/// versions, so add fields at the end, where an older one leaves zeros.
 struct Vitals {
   /// Raised every kPulseInterval, by a thread that no work can hold up.
   std::atomic<std::uint64_t> pulse;
@@ -48,6 +48,10 @@ struct Vitals {
   std::atomic<std::int32_t> waits;
   /// Set by the agent, before its SIGTERM, if the attempt has failed: the others will not join in saving.
   std::atomic<std::uint32_t> abandoned;
+  /// Raised when the rank has printed a backtrace that backtrace_signal() asked for.
+  std::atomic<std::uint32_t> backtraces;
+  /// Set by the agent: when the rank must end, by CLOCK_BOOTTIME, unless this has moved on. With 0, never.
+  std::atomic<std::int64_t> lease_end_ns;
 };
 
 inline constexpr std::size_t kVitalsBytes = 4096;
