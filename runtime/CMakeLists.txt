@@ -45,7 +45,7 @@ muster_library(runtime
   data/data_loader.cpp data/dataset.cpp data/join.cpp data/prefetcher.cpp data/readers.cpp data/transforms.cpp
   data/batch_plan.cpp
   engine/agreement.cpp engine/engine.cpp engine/evaluator.cpp engine/handler_table.cpp engine/loop.cpp
-  engine/trainer.cpp
+  engine/reproducible.cpp engine/trainer.cpp
   handlers/best_models.cpp handlers/checkpoint.cpp handlers/non_finite_guard.cpp handlers/profiler.cpp
   handlers/progress_bar.cpp handlers/stopping.cpp handlers/weight_average.cpp
   metrics/meter.cpp metrics/metrics.cpp metrics/step_metrics.cpp
@@ -54,7 +54,7 @@ muster_library(runtime
   optim/clipping.cpp optim/fused_optimizer.cpp optim/precision.cpp optim/rules.cpp optim/shares.cpp
   parallel/accumulation.cpp parallel/batch_norm_kernels.cpp parallel/batch_norm_scope.cpp parallel/bucket.cpp
   parallel/distributed_module.cpp parallel/distributed_optimizer.cpp parallel/reducer.cpp parallel/replicas.cpp
-  parallel/script_module.cpp parallel/sync_batch_norm.cpp parallel/synced_normalisation.cpp
+  parallel/script_module.cpp parallel/shard_reducer.cpp parallel/sync_batch_norm.cpp parallel/synced_normalisation.cpp
   world/device.cpp world/first_line.cpp world/infiniband.cpp world/report_failure.cpp world/threads.cpp
   world/world.cpp)
 muster_uses_torch(muster_runtime CORE)

@@ -18,6 +18,7 @@ Flags parse_flags(int argc, char** argv) {
           {"checkpoint-every", "steps between checkpoints; 0 for each epoch", text("100"), "STEPS"},
           {"backend", "auto, nccl, gloo, mpi or shm", text("auto"), "NAME"},
           {"device", "auto, cpu, cuda or cuda:N", text("auto"), "NAME"},
+          {"reproducible", "cut batches into K shards, for the same bits on 1 to K ranks", text("0"), "K"},
           {"crash-at", "the last rank kills itself at this step, on the first attempt only", text(), "STEP"},
       });
   const cxxopts::ParseResult given = parse(options, argc, argv);
@@ -31,5 +32,6 @@ Flags parse_flags(int argc, char** argv) {
           .checkpoint_every = *number(given, "checkpoint-every", 0),
           .backend = given["backend"].as<std::string>(),
           .device = given["device"].as<std::string>(),
+          .reproducible = *number<int>(given, "reproducible", 0),
           .crash_at = number(given, "crash-at", 1)};
 }

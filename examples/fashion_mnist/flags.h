@@ -16,6 +16,7 @@ struct Flags {
   std::int64_t checkpoint_every;
   std::string backend;
   std::string device;
+  int reproducible;
   std::optional<std::int64_t> crash_at;
 };
 

@@ -27,7 +27,8 @@ int main(int argc, char** argv) try {
                        .backend = flags.backend,
                        .log_file = flags.output / "train.log",
                        .device = flags.device,
-                       .deterministic = true});
+                       .deterministic = true,
+                       .reproducible = flags.reproducible});
   muster::DataLoader train(train_set, world, {.global_batch = flags.global_batch, .transform = random_flip});
   muster::DataLoader test(test_set, world, {.global_batch = 128, .shuffle = false});
   muster::DistributedDataParallel model(Net(), world, {.sync_batch_norm = true});

@@ -18,22 +18,24 @@ Flags parse_flags(int argc, char** argv) {
   cxxopts::Options options("language_model",
                            "Trains a small transformer on the bytes of a text. Run it again to resume.");
   options.add_options(
-      "", {
-              {"text", "what to learn from", text(), "FILE"},
-              {"output", "checkpoints, logs and final weights", text("runs/language_model"), "DIR"},
-              {"steps", "updates of the weights", text("300"), "N"},
-              {"global-batch", "passages in a batch, over all ranks", text("8"), "N"},
-              {"accumulation", "batches in a step", text("2"), "N"},
-              {"lr", "the peak learning rate", text("0.002"), "X"},
-              {"precision", "bf16, fp16 or fp32", text("bf16"), "NAME"},
-              {"context", "bytes in a passage", text("64"), "N"},
-              {"layers", "transformer blocks", text("2"), "N"},
-              {"heads", "attention heads; each adds 16 to the width", text("4"), "N"},
-              {"seed", "of weights, data order and dropout", text("1"), "N"},
-              {"checkpoint-every", "steps between checkpoints; 0 for each epoch", text("100"), "STEPS"},
-              {"backend", "what carries tensors between the ranks", text("auto"), "NAME"},
-              {"device", "auto, cpu or cuda", text("auto"), "NAME"},
-          });
+      "",
+      {
+          {"text", "what to learn from", text(), "FILE"},
+          {"output", "checkpoints, logs and final weights", text("runs/language_model"), "DIR"},
+          {"steps", "updates of the weights", text("300"), "N"},
+          {"global-batch", "passages in a batch, over all ranks", text("8"), "N"},
+          {"accumulation", "batches in a step", text("2"), "N"},
+          {"lr", "the peak learning rate", text("0.002"), "X"},
+          {"precision", "bf16, fp16 or fp32", text("bf16"), "NAME"},
+          {"context", "bytes in a passage", text("64"), "N"},
+          {"layers", "transformer blocks", text("2"), "N"},
+          {"heads", "attention heads; each adds 16 to the width", text("4"), "N"},
+          {"seed", "of weights, data order and dropout", text("1"), "N"},
+          {"checkpoint-every", "steps between checkpoints; 0 for each epoch", text("100"), "STEPS"},
+          {"backend", "what carries tensors between the ranks", text("auto"), "NAME"},
+          {"device", "auto, cpu or cuda", text("auto"), "NAME"},
+          {"reproducible", "cut batches into K shards, for the same bits on 1 to K ranks", text("0"), "K"},
+      });
   const cxxopts::ParseResult given = parse(options, argc, argv);
   return {.text = path(given, "text", "file"),
           .output = path(given, "output", "folder"),
@@ -48,5 +50,6 @@ Flags parse_flags(int argc, char** argv) {
           .seed = *number<std::uint64_t>(given, "seed", 0),
           .checkpoint_every = *number(given, "checkpoint-every", 0),
           .backend = given["backend"].as<std::string>(),
-          .device = given["device"].as<std::string>()};
+          .device = given["device"].as<std::string>(),
+          .reproducible = *number<int>(given, "reproducible", 0)};
 }

@@ -21,6 +21,7 @@ struct Flags {
   std::int64_t checkpoint_every;
   std::string backend;
   std::string device;
+  int reproducible;
 };
 
 /// Throws muster::InputError for a wrong flag. For --help, prints the help and exits.

@@ -34,7 +34,8 @@ int main(int argc, char** argv) try {
                        .backend = flags.backend,
                        .log_file = flags.output / "train.log",
                        .device = flags.device,
-                       .deterministic = true});
+                       .deterministic = true,
+                       .reproducible = flags.reproducible});
   muster::DataLoader loader(passages, world, {.global_batch = flags.global_batch});
   muster::DistributedDataParallel model(Transformer(flags.context, flags.layers, flags.heads), world);
   muster::FusedAdamW optimizer(groups_of(model.parameters(), flags.lr), {},

@@ -53,20 +53,21 @@ RateScaling scaling_for(std::int64_t batch, std::int64_t reference, const BatchO
           growth > 1 ? options.warm_up_epochs : 0};
 }
 
-std::string describe_plan(const BatchPlan& plan, int ranks, std::int64_t reference, ScalingRule rule) {
+std::string describe_plan(const BatchPlan& plan, int shards, const char* unit, std::int64_t reference,
+                          ScalingRule rule) {
   const std::int64_t batch = plan.global_batch;
-  const data::Cutting cutting(batch, batch, ranks, plan.max_micro_batch);
+  const data::Cutting cutting(batch, batch, shards, plan.max_micro_batch);
   std::ostringstream line;
   line << std::setprecision(4) << "global batch " << batch;
-  if (const std::int64_t larger = batch % ranks; larger > 0) {
-    line << " (" << larger << " x " << batch / ranks + 1 << " + " << ranks - larger << " x " << batch / ranks
-         << ")";
-  } else if (ranks > 1) {
-    line << " (" << ranks << " x " << batch / ranks << ")";
+  if (const std::int64_t larger = batch % shards; larger > 0) {
+    line << " (" << larger << " x " << batch / shards + 1 << " + " << shards - larger << " x "
+         << batch / shards << ")";
+  } else if (shards > 1) {
+    line << " (" << shards << " x " << batch / shards << ")";
   }
   if (cutting.pieces() > 1) {
-    line << " in " << cutting.pieces() << " micro-batches of up to " << cutting.piece(0, 0).own.count
-         << " a rank";
+    line << " in " << cutting.pieces() << " micro-batches of up to " << cutting.piece(0, 0).own.count << " a "
+         << unit;
   }
   if (plan.rate.factor == 1) {
     line << ", learning rate as given";
@@ -89,18 +90,25 @@ LoaderOptions BatchPlan::loader(LoaderOptions options) const {
   options.global_batch = global_batch;
   options.max_micro_batch = max_micro_batch;
   options.threads = loader_threads;
+  options.planned_per_rank = per_rank;
   return options;
 }
 
 BatchPlan plan_batch(World& world, const BatchOptions& options) {
   check_batch_options(options);
-  const std::int64_t batch = options.global ? *options.global : *options.per_rank * world.size();
+  const bool fixed_shards = world.reproducible_shards() > 0;
+  const int shards = fixed_shards ? world.reproducible_shards() : world.size();
+  const std::int64_t batch = options.global ? *options.global : *options.per_rank * shards;
   const std::int64_t reference = options.reference.value_or(options.per_rank.value_or(batch));
-  const BatchPlan plan{.global_batch = batch,
-                       .max_micro_batch = options.max_micro_batch,
-                       .loader_threads = loader_threads(world, options.loader_threads_per_host),
-                       .rate = scaling_for(batch, reference, options)};
-  world.log().info(describe_plan(plan, world.size(), reference, options.rule));
+  BatchPlan plan{.global_batch = batch,
+                 .max_micro_batch = options.max_micro_batch,
+                 .loader_threads = loader_threads(world, options.loader_threads_per_host),
+                 .rate = scaling_for(batch, reference, options)};
+  if (options.per_rank && !fixed_shards) {
+    plan.per_rank = *options.per_rank;
+    plan.rate.planned_for_ranks = world.size();
+  }
+  world.log().info(describe_plan(plan, shards, fixed_shards ? "shard" : "rank", reference, options.rule));
   return plan;
 }
 

@@ -40,6 +40,42 @@ at::Tensor stack_samples(const std::vector<at::Tensor>& tensors, const std::vect
   return at::stack_out(pinned, tensors);
 }
 
+// What fixes the samples of each step.
+std::map<std::string, std::int64_t> order_of(const Dataset& dataset, const LoaderOptions& options,
+                                             const World& world) {
+  return {{"samples", dataset.size()},
+          {"global_batch", options.global_batch},
+          {"shuffle", options.shuffle ? 1 : 0},
+          {"drop_last", options.drop_last ? 1 : 0},
+          {"seed", std::bit_cast<std::int64_t>(world.seed())}};
+}
+
+// These are saved only if they are not 0.
+std::int64_t number_or_0(const StateDict& state, const std::string& name) {
+  return state.contains(name) ? checkpoint::number_in<std::int64_t>(state, name) : 0;
+}
+
+void check_shards(const StateDict& state, const World& world) {
+  const std::int64_t saved = number_or_0(state, "reproducible");
+  if (saved == world.reproducible_shards()) return;
+  const auto shown = [](std::int64_t shards) { return shards == 0 ? "not set" : std::to_string(shards); };
+  throw InputError(
+      c10::str("reproducible was ", shown(saved), " and is now ", shown(world.reproducible_shards()),
+               ", which changes the shards of each batch; set it back, or choose another folder"));
+}
+
+// The ranks may come and go between the attempts of one job, and the data order must not.
+void keep_planned_batch(const StateDict& state, LoaderOptions& options, World& world) {
+  const std::int64_t per_rank = options.planned_per_rank;
+  if (per_rank < 1 || per_rank != number_or_0(state, "per_rank")) return;
+  const auto saved = checkpoint::number_in<std::int64_t>(state, "global_batch");
+  if (saved == options.global_batch || saved < 1 || saved % per_rank != 0) return;
+  world.log().warn(c10::str("the run keeps the global batch of ", saved, " (", saved / per_rank, " x ",
+                            per_rank, ") with which it began, so a rank now gets up to ",
+                            data::shard_of({0, saved}, 0, world.size()).count, " samples a step"));
+  options.global_batch = saved;
+}
+
 }  // namespace
 
 // One loop over the loader. It moves the loader's position, and tells the world this rank's share of each
@@ -76,11 +112,13 @@ class DataLoader::Pass {
     signs_.fetching(c10::GradMode::is_enabled(),
                     loader_.epoch_ * loader_.batches_per_epoch() + loader_.next_batch_ + 1);
     batch_ = prefetcher_.next();
+    const data::Piece piece = cutting_.piece(loader_.next_batch_, world_.rank());
+    weights_.locate(piece);
     if (loader_.options_.weigh) {
       if (batch_.weight > 0) batch_.weight = loader_.options_.weigh(batch_);
       weights_.exchange(batch_.weight);
     } else {
-      weights_.set(batch_.weight, cutting_.piece(loader_.next_batch_, world_.rank()).on_all_ranks);
+      weights_.set(batch_.weight, piece.on_all_ranks);
     }
     data::move_to(world_.device(), batch_);
     ++loader_.next_batch_;
@@ -166,7 +204,8 @@ void DataLoader::compare_ranks() const {
       {"global_batch", std::to_string(options_.global_batch)},
       {"shuffle", options_.shuffle ? "true" : "false"},
       {"drop_last", options_.drop_last ? "true" : "false"},
-      {"max_micro_batch", std::to_string(options_.max_micro_batch)}};
+      {"max_micro_batch", std::to_string(options_.max_micro_batch)},
+      {"reproducible", std::to_string(world_.reproducible_shards())}};
   for (const auto& [name, own] : facts) {
     const std::vector<std::string> values = world_.communicator().all_gather(own);
     for (std::size_t rank = 1; rank < values.size(); ++rank) {
@@ -183,7 +222,8 @@ std::int64_t DataLoader::batches_per_step() const { return cutting().pieces_per_
 
 data::Cutting DataLoader::cutting() const {
   const std::int64_t dropped = options_.drop_last ? dataset_.size() % options_.global_batch : 0;
-  return {dataset_.size() - dropped, options_.global_batch, world_.size(), options_.max_micro_batch};
+  return {dataset_.size() - dropped, options_.global_batch, world_.size(), options_.max_micro_batch,
+          world_.reproducible_shards()};
 }
 
 void DataLoader::seek(std::int64_t epoch, std::int64_t batch) {
@@ -198,12 +238,7 @@ void DataLoader::seek(std::int64_t epoch, std::int64_t batch) {
 }
 
 Stateful stateful(DataLoader& loader) {
-  const std::map<std::string, std::int64_t> order = {
-      {"samples", loader.dataset_.size()},
-      {"global_batch", loader.options_.global_batch},
-      {"shuffle", loader.options_.shuffle ? 1 : 0},
-      {"drop_last", loader.options_.drop_last ? 1 : 0},
-      {"seed", std::bit_cast<std::int64_t>(loader.world_.seed())}};
+  const auto order = [&loader] { return order_of(loader.dataset_, loader.options_, loader.world_); };
   const auto save = [&loader, order] {
     // In global batches, which other ranks may cut otherwise.
     const std::int64_t pieces = loader.batches_per_step();
@@ -212,13 +247,19 @@ Stateful stateful(DataLoader& loader) {
     }
     StateDict state = {{"epoch", checkpoint::number(loader.epoch_)},
                        {"batch", checkpoint::number((loader.next_batch_ + pieces - 1) / pieces)}};
-    for (const auto& [name, value] : order) state[name] = checkpoint::number(value);
+    for (const auto& [name, value] : order()) state[name] = checkpoint::number(value);
+    if (const std::int64_t shards = loader.world_.reproducible_shards())
+      state["reproducible"] = checkpoint::number(shards);
+    if (const std::int64_t per_rank = loader.options_.planned_per_rank)
+      state["per_rank"] = checkpoint::number(per_rank);
     if (!loader.dataset_.fingerprint().empty())
       state["fingerprint"] = checkpoint::text(loader.dataset_.fingerprint());
     return state;
   };
   const auto load = [&loader, order](const StateDict& state) {
-    for (const auto& [name, value] : order) {
+    check_shards(state, loader.world_);
+    keep_planned_batch(state, loader.options_, loader.world_);
+    for (const auto& [name, value] : order()) {
       const auto saved = checkpoint::number_in<std::int64_t>(state, name);
       if (saved == value) continue;
       throw InputError(c10::str(name, " was ", static_cast<std::uint64_t>(saved), " and is now ",
@@ -240,7 +281,13 @@ Stateful stateful(DataLoader& loader) {
         checkpoint::number_in<std::int64_t>(state, "epoch"),
         batch == (end + pieces - 1) / pieces ? end : std::clamp<std::int64_t>(batch, -1, end + 1) * pieces);
   };
-  return {save, load};
+  const auto settings = [&loader] {
+    if (loader.world_.reproducible_shards() == 0) return Settings();
+    return Settings{{"max_micro_batch",
+                     {.value = loader.options_.max_micro_batch,
+                      .effect = "the run will not match an unbroken one bit for bit"}}};
+  };
+  return {.save = save, .load = load, .settings = settings};
 }
 
 }  // namespace muster

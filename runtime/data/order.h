@@ -55,47 +55,82 @@ inline Span shard_of(Span batch, std::int64_t rank, std::int64_t ranks) {
   return {batch.first + rank * each + std::min(rank, rest), each + (rank < rest ? 1 : 0)};
 }
 
-/// How an epoch is cut: into global batches, those into a shard for each rank, and the shards of one batch
-/// into equally many pieces. A loader hands out the pieces, which are counted through the epoch.
+/// What a rank gets at once: its shard of a global batch, or a micro-batch of that.
+struct Piece {
+  Span own;  ///< if empty, it starts at a sample of its batch, which may stand in
+  std::int64_t on_all_ranks;
+  std::int64_t batch;
+  std::int64_t shard;        ///< -1 for a rank that has done its shards of the batch, while others go on
+  std::int64_t micro_batch;  ///< within the shard
+  bool starts_shard;
+  bool ends_shard;
+  bool starts_batch;  ///< on all ranks alike, as is the next
+  bool ends_batch;
+};
+
+/// How an epoch is cut: into global batches, those into shards, and the shards of one batch into equally many
+/// pieces. A loader hands out the pieces, which are counted through the epoch. Each rank has one shard,
+/// unless their number is fixed: it then has a run of them, and takes them in turns.
 class Cutting {
  public:
-  struct Piece {
-    Span own;
-    std::int64_t on_all_ranks;
-  };
+  Cutting(std::int64_t samples, std::int64_t global_batch, std::int64_t ranks, std::int64_t max_piece,
+          std::int64_t fixed_shards = 0)
+      : samples_(samples),
+        global_batch_(global_batch),
+        ranks_(ranks),
+        max_piece_(max_piece),
+        shards_(fixed_shards > 0 ? fixed_shards : ranks),
+        turns_(shards_of(0).count) {}
 
-  Cutting(std::int64_t samples, std::int64_t global_batch, std::int64_t ranks, std::int64_t max_piece)
-      : samples_(samples), global_batch_(global_batch), ranks_(ranks), max_piece_(max_piece) {}
-
-  std::int64_t pieces_per_batch() const { return pieces_of(batch_of(samples_, global_batch_, 0)); }
+  std::int64_t pieces_per_batch() const { return turns_ * pieces_per_shard(0); }
 
   std::int64_t pieces() const {
     const std::int64_t last = (samples_ - 1) / global_batch_;
-    return last * pieces_per_batch() + pieces_of(batch_of(samples_, global_batch_, last));
+    return last * pieces_per_batch() + turns_ * pieces_per_shard(last);
   }
 
-  /// An empty piece starts at a sample of its batch, which may stand in.
   Piece piece(std::int64_t number, std::int64_t rank) const {
-    const Span batch = batch_of(samples_, global_batch_, number / pieces_per_batch());
-    const auto piece_of = [&](std::int64_t owner) {
-      return shard_of(shard_of(batch, owner, ranks_), number % pieces_per_batch(), pieces_of(batch));
+    const std::int64_t batch = number / pieces_per_batch();
+    const std::int64_t place = number % pieces_per_batch();
+    const std::int64_t cuts = pieces_per_shard(batch);
+    const std::int64_t turn = place / cuts;
+    const std::int64_t cut = place % cuts;
+    const Span whole = batch_of(samples_, global_batch_, batch);
+    const auto shard_in_turn = [&](std::int64_t owner) {
+      return turn < shards_of(owner).count ? shards_of(owner).first + turn : -1;
     };
-    const std::int64_t larger =
-        batch.count % ranks_;  // so many ranks have rank 0's share, the rest the last's
-    const Span own = piece_of(rank);
-    return {own.count > 0 ? own : Span{batch.first, 0},
-            larger * piece_of(0).count + (ranks_ - larger) * piece_of(ranks_ - 1).count};
+    const auto samples_of = [&](std::int64_t shard) {
+      const Span own = shard < 0 ? Span{0, 0} : shard_of(shard_of(whole, shard, shards_), cut, cuts);
+      return own.count > 0 ? own : Span{whole.first, 0};
+    };
+    std::int64_t on_all_ranks = 0;
+    for (std::int64_t any = 0; any < ranks_; ++any) on_all_ranks += samples_of(shard_in_turn(any)).count;
+    const std::int64_t shard = shard_in_turn(rank);
+    return {.own = samples_of(shard),
+            .on_all_ranks = on_all_ranks,
+            .batch = batch,
+            .shard = shard,
+            .micro_batch = cut,
+            .starts_shard = shard >= 0 && cut == 0,
+            .ends_shard = shard >= 0 && cut + 1 == cuts,
+            .starts_batch = place == 0,
+            .ends_batch = place + 1 == turns_ * cuts};
+  }
+
+  std::int64_t pieces_per_shard(std::int64_t batch) const {
+    const Span largest = shard_of(batch_of(samples_, global_batch_, batch), 0, shards_);
+    return max_piece_ == 0 ? 1 : (largest.count - 1) / max_piece_ + 1;
   }
 
  private:
-  std::int64_t pieces_of(Span batch) const {
-    return max_piece_ == 0 ? 1 : (shard_of(batch, 0, ranks_).count - 1) / max_piece_ + 1;
-  }
+  Span shards_of(std::int64_t rank) const { return shard_of({0, shards_}, rank, ranks_); }
 
   std::int64_t samples_;
   std::int64_t global_batch_;
   std::int64_t ranks_;
   std::int64_t max_piece_;
+  std::int64_t shards_;
+  std::int64_t turns_;
 };
 
 }  // namespace muster::data

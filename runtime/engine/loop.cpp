@@ -8,6 +8,7 @@
 #include "runtime/checkpoint/random_state.h"
 #include "runtime/data/loop_weights.h"
 #include "runtime/engine/handler_table.h"
+#include "runtime/engine/reproducible.h"
 
 namespace muster {
 
@@ -26,6 +27,7 @@ Engine::Loop::Loop(Engine& engine, std::int64_t accumulation)
     return saved;
   };
   const auto load = [this](const StateDict& saved) {
+    measure_data();  // "data" has been loaded, and may have taken over the checkpoint's global batch
     position_.load(saved, state_, /*restarted=*/engine_.world_.restart_count() > 0);
     for (const auto& [event, count] : checkpoint::entries_under(saved, "fired.")) {
       handlers_.firings[event] = checkpoint::number_in<std::int64_t>(saved, "fired." + event);
@@ -83,18 +85,23 @@ void Engine::Loop::reset() {
     position_.pass = position_.pass_step = 0;
     handlers_.firings.clear();
   }
-  batches_per_step_ = position_.accumulation * feed_->batches_per_step();
-  pass_length_ = feed_->length();
-  if (pass_length_) pass_length_ = (*pass_length_ + batches_per_step_ - 1) / batches_per_step_;
+  measure_data();
   position_.fixed_epoch_length = options.epoch_length.value_or(0);
   position_.job_start.reset();
   position_.finished = false;
-  state_.epoch_length = options.epoch_length ? options.epoch_length : pass_length_;
-  state_.last_step = position_.limits.last_step(state_.epoch_length);
   state_.outcome = Outcome::Running;
   state_.reason.clear();
   feed_is_open_ = false;
   handlers_.reset_profile();
+}
+
+void Engine::Loop::measure_data() {
+  if (!feed_) return;
+  batches_per_step_ = position_.accumulation * feed_->batches_per_step();
+  pass_length_ = feed_->length();
+  if (pass_length_) pass_length_ = (*pass_length_ + batches_per_step_ - 1) / batches_per_step_;
+  state_.epoch_length = options.epoch_length ? options.epoch_length : pass_length_;
+  state_.last_step = position_.limits.last_step(state_.epoch_length);
 }
 
 void Engine::Loop::start() {
@@ -130,6 +137,7 @@ void Engine::Loop::start() {
 // One step, with the start and the end of its epoch if they fall on it.
 void Engine::Loop::advance() {
   phase_ = Phase::Step;
+  detail::reproducible::seed_before_step(engine_.world_, state_.step + 1);
   if (state_.epoch_step == 0) {
     ++state_.epoch;
     engine_.fire(Event::EpochStarted);
@@ -186,11 +194,13 @@ void Engine::Loop::step() {
       feed_->length().value_or(detail::kNoLimit) - position_.pass_step * batches_per_step_;
   means.clear();
   for (place = {.count = std::clamp<std::int64_t>(left, 1, batches_per_step_)};; ++place.index) {
+    detail::reproducible::seed_batch(world, state_.step, place);
     means.add(feed_->step(), world);
     state_.samples += data::LoopWeights::global_if_known(world);
     if (place.is_last() || !fetch()) break;
   }
-  const auto [values, any_may_skip] = means.reduce(world.communicator(), engine_.may_skip_update());
+  detail::reproducible::seed_after_step(world, state_.step);
+  const auto [values, any_may_skip] = means.reduce(world, engine_.may_skip_update());
   for (const auto& [name, mean] : values) record(name, mean);
   engine_.finish_step(any_may_skip);
 }

@@ -11,13 +11,17 @@
 
 #include "runtime/checkpoint/entries.h"
 #include "runtime/engine/host_copy.h"
+#include "runtime/engine/reproducible.h"
 
 namespace muster::detail {
 
 /// Turns the means over single shards into those over all the batches of a step.
 class StepMeans {
  public:
-  void clear() { batches_.clear(); }
+  void clear() {
+    batches_.clear();
+    by_shard_.clear();
+  }
 
   /// Takes the values of the world's current batch, without waiting for the device.
   void add(const Values& values, const World& world) {
@@ -29,6 +33,7 @@ class StepMeans {
       }
       shard.means.emplace(name, value.tensor);
     }
+    if (world.reproducible_shards() > 0) return by_shard_.add(std::move(shard.means), world);
     const auto same_name = [](const auto& a, const auto& b) { return a.first == b.first; };
     if (!batches_.empty() && !std::ranges::equal(shard.means, batches_.front().means, same_name)) {
       throw InputError("the batches of a step must give values of the same names");
@@ -41,8 +46,14 @@ class StepMeans {
     bool any_flag = false;
   };
 
-  /// Collective, unless nothing was added. `flag` travels along, which saves it an exchange of its own.
-  Reduced reduce(const Communicator& all, bool flag) const {
+  /// Collective, unless no rank has added anything. `flag` travels along, which saves it an exchange of its
+  /// own.
+  Reduced reduce(const World& world, bool flag) const {
+    const Communicator& all = world.communicator();
+    if (world.reproducible_shards() > 0) {
+      const auto [means, any_flag] = by_shard_.reduce(all, flag);
+      return {means, any_flag};
+    }
     if (batches_.empty()) return {};
     double step_weight = 0;
     for (const Shard& shard : batches_) step_weight += shard.global_weight;
@@ -69,6 +80,7 @@ class StepMeans {
   };
 
   std::vector<Shard> batches_;
+  reproducible::ShardMeans by_shard_;  // in their place, in such a run
 };
 
 }  // namespace muster::detail

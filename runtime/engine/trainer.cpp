@@ -7,6 +7,7 @@
 
 #include "runtime/checkpoint/entries.h"
 #include "runtime/optim/tensor_lists.h"
+#include "runtime/parallel/shard_reducer.h"
 #include "runtime/parallel/trail.h"
 
 namespace muster {
@@ -48,11 +49,11 @@ void Trainer::train_on_batch(const std::function<Values()>& loss) {
     enter_training_mode();
     optimizer_.zero_grad();
   }
+  const auto scaled_loss = [&] { return scaler_ ? scaler_->scale(forward(loss)) : forward(loss); };
+  if (parallel::ShardReducer* shards = model_.shard_reducer())
+    return shards->train_on_batch(place, [&] { scaled_loss().backward(); });
   const NoSync local = model_.no_sync(!place.is_last());
-  at::Tensor objective = forward(loss);
-  if (scaler_) objective = scaler_->scale(objective);
-  if (place.count > 1) objective = objective / place.count;
-  objective.backward();
+  (place.count > 1 ? scaled_loss() / place.count : scaled_loss()).backward();
 }
 
 // The values set out for the host before backward is queued, so reading them never leaves the device idle.

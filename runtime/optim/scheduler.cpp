@@ -77,6 +77,11 @@ class RateSetter {
     StateDict saved = options_.plateau ? plateau_.streak.save(options_.plateau->score) : StateDict();
     saved["plateau_factor"] = checkpoint::number(plateau_.factor);
     saved["cooldown"] = checkpoint::number(plateau_.cooldown);
+    if (const RateScaling& scaling = options_.scaling; scaling.planned_for_ranks > 0) {
+      saved["planned.ranks"] = checkpoint::number<std::int64_t>(scaling.planned_for_ranks);
+      saved["planned.factor"] = checkpoint::number(scaling.factor);
+      saved["planned.warm_up_epochs"] = checkpoint::number(scaling.warm_up_epochs);
+    }
     for (const auto& [name, value] : settings()) saved["settings." + name] = checkpoint::number(value);
     return saved;
   }
@@ -91,6 +96,7 @@ class RateSetter {
            saved.contains(c10::str("settings.lr.", rates_.size()))) {
       rates_.push_back(checkpoint::number_in<double>(saved, c10::str("settings.lr.", rates_.size())));
     }
+    keep_planned_scaling(saved);
     std::string changes;
     for (const auto& [name, now] : settings()) {
       if (!saved.contains("settings." + name)) continue;
@@ -107,6 +113,19 @@ class RateSetter {
     std::int64_t cooldown = 0;
     handlers::Streak streak{};
   };
+
+  // The loader keeps the global batch with which the run began, so the rate must stay that batch's.
+  void keep_planned_scaling(const StateDict& saved) {
+    RateScaling& scaling = options_.scaling;
+    if (scaling.planned_for_ranks == 0 || !saved.contains("planned.ranks")) return;
+    const auto ranks = static_cast<int>(checkpoint::number_in<std::int64_t>(saved, "planned.ranks"));
+    if (ranks == scaling.planned_for_ranks) return;
+    const auto factor = checkpoint::number_in<double>(saved, "planned.factor");
+    if (factor != scaling.factor)
+      engine_.world().log().warn(
+          c10::str("the learning rate stays x", factor, ", as for the run's global batch"));
+    scaling = {factor, checkpoint::number_in<double>(saved, "planned.warm_up_epochs"), ranks};
+  }
 
   void adopt_new_groups() {
     const auto& groups = optimizer_.param_groups();
@@ -151,7 +170,8 @@ class RateSetter {
   }
 
   double scaled(const State& state) const {
-    const auto [factor, epochs] = options_.scaling;
+    const double factor = options_.scaling.factor;
+    const double epochs = options_.scaling.warm_up_epochs;
     return epochs_of(state) < epochs ? std::lerp(1.0, factor, epochs_of(state) / epochs) : factor;
   }
 

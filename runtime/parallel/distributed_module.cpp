@@ -6,6 +6,7 @@
 
 #include "runtime/parallel/batch_norm_scope.h"
 #include "runtime/parallel/reducer.h"
+#include "runtime/parallel/shard_reducer.h"
 
 namespace muster {
 namespace {
@@ -33,6 +34,14 @@ parallel::TensorSet buffers_of(const std::vector<std::shared_ptr<torch::nn::Modu
   return buffers;
 }
 
+void check_for_reproducible_run(const DataParallelOptions& options) {
+  if (options.compression != Compression::None)
+    throw InputError(
+        "a reproducible run cannot compress gradients, since other ranks would round other sums");
+  if (!options.broadcast_buffers)
+    throw InputError("a reproducible run needs broadcast_buffers, since its buffers follow shard 0");
+}
+
 }  // namespace
 
 // All that ties the model to those of the other ranks.
@@ -41,6 +50,8 @@ struct DistributedModule::Links {
       : world(ranks), channel(world.communicator().duplicate()), stock_layers_sync(options.sync_batch_norm) {
     const int group = options.sync_batch_norm_group;
     if (group < 0) throw InputError("sync_batch_norm_group must be at least 0");
+    const int shards = world.reproducible_shards();
+    if (shards > 0) check_for_reproducible_run(options);
     const auto layers = synced_layers(module, stock_layers_sync);
     const bool syncs = stock_layers_sync || !layers.empty();
     const parallel::ReducerOptions reduction{.bucket_bytes = options.bucket_bytes,
@@ -56,12 +67,18 @@ struct DistributedModule::Links {
     std::ranges::copy(distinct(module.named_buffers()), std::back_inserter(tensors));
     const std::string settings =
         c10::str(reduction.checked(), syncs ? c10::str(", sync-BN group ", group) : "",
-                 options.broadcast_buffers ? "" : ", local buffers");
+                 options.broadcast_buffers ? "" : ", local buffers",
+                 shards > 0 ? c10::str(", reproducible ", shards) : "");
     check_same_on_all_ranks(tensors, settings, channel);
-    reducer = std::make_shared<parallel::Reducer>(trained, world, channel, reduction);
+    if (shards > 0) {
+      shard_reducer.emplace(trained, distinct(module.named_buffers()), world, channel);
+    } else {
+      reducer = std::make_shared<parallel::Reducer>(trained, world, channel, reduction);
+    }
     if (world.size() == 1) return;
 
     for (const auto& [name, tensor] : tensors) channel.broadcast(tensor);
+    if (shard_reducer) return;
     if (syncs) batch_norm_channel = channel.split(group == 0 ? 0 : world.rank() / group);
     if (options.broadcast_buffers) {
       const bool one_group = group == 0 || group >= world.size();
@@ -74,6 +91,11 @@ struct DistributedModule::Links {
     broadcast_together(drifting, world.weights_ ? world.weights_->first_rank : 0, channel);
   }
 
+  parallel::Reducer& usual_reducer() const {
+    if (!reducer) parallel::ShardReducer::refuse_other_loops();
+    return *reducer;
+  }
+
   const World& world;
   Communicator channel;
   bool stock_layers_sync;
@@ -81,6 +103,7 @@ struct DistributedModule::Links {
   std::vector<NamedTensor> drifting;  // buffers that may come to differ between ranks
   std::optional<Communicator> batch_norm_channel;
   std::shared_ptr<parallel::Reducer> reducer;
+  std::optional<parallel::ShardReducer> shard_reducer;  // in its place, in a reproducible run
 };
 
 DistributedModule::DistributedModule(std::shared_ptr<torch::nn::Module> module, World& world,
@@ -100,9 +123,13 @@ std::vector<at::Tensor> DistributedModule::parameters() const {
   return tensors;
 }
 
-NoSync DistributedModule::no_sync(bool on) { return NoSync(on ? links_->reducer->defer() : nullptr); }
+NoSync DistributedModule::no_sync(bool on) { return NoSync(on ? links_->usual_reducer().defer() : nullptr); }
 
-void DistributedModule::reduce_gradients() { links_->reducer->reduce(); }
+void DistributedModule::reduce_gradients() { links_->usual_reducer().reduce(); }
+
+parallel::ShardReducer* DistributedModule::shard_reducer() const {
+  return links_->shard_reducer ? &*links_->shard_reducer : nullptr;
+}
 
 std::shared_ptr<void> DistributedModule::forward_scope() const {
   for (const auto& [name, tensor] : links_->frozen) {

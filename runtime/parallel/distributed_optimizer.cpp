@@ -5,6 +5,7 @@
 #include <torch/serialize/archive.h>
 
 #include "runtime/parallel/reducer.h"
+#include "runtime/parallel/shard_reducer.h"
 #include "runtime/torch_internals.h"
 
 namespace muster {
@@ -31,6 +32,7 @@ std::vector<parallel::NamedTensor> trained_by(const torch::optim::Optimizer& opt
 DistributedOptimizer::DistributedOptimizer(torch::optim::Optimizer& optimizer, World& world,
                                            const DistributedOptimizerOptions& options)
     : optimizer_(optimizer) {
+  if (world.reproducible_shards() > 0) parallel::ShardReducer::refuse_other_loops();
   const std::vector<parallel::NamedTensor> parameters = trained_by(optimizer);
   for (const auto& [name, tensor] : parameters) {
     if (tensor.device() == world.device()) continue;

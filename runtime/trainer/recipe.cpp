@@ -28,6 +28,7 @@ WorldOptions read_world(const Config& world, int64_t seed, const path& output) {
   if (options.deterministic && options.cudnn_benchmark)
     world.fail("cudnn_benchmark", "cannot go with deterministic");
   options.check_calls = world.get<bool>("check_calls", false);
+  options.reproducible = world.get<int>("reproducible", 0, {.min = 0});
   return options;
 }
 

@@ -46,9 +46,10 @@ const std::string cuda_problem = load_cuda();  // NOLINT(bugprone-throwing-stati
 void set_kernel_options(const WorldOptions& options) {
   at::Context& context = at::globalContext();
   if (options.cudnn_benchmark) context.setBenchmarkCuDNN(true);
-  if (!options.deterministic) return;
+  if (!options.deterministic && options.reproducible == 0) return;
   if (options.cudnn_benchmark) {
-    throw InputError("cudnn_benchmark picks kernels by timing them, so it cannot go with deterministic");
+    throw InputError(c10::str("cudnn_benchmark picks kernels by timing them, so it cannot go with ",
+                              options.deterministic ? "deterministic" : "reproducible"));
   }
   ::setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8", /*overwrite=*/0);  // cuBLAS's condition for equal results
   context.setDeterministicCuDNN(true);

@@ -64,6 +64,8 @@ void log_first_line(World& world, const collectives::Rendezvous& ranks) {
     line += ", " + counted(hosts, "host") + ", " + network.name;
   }
   line += ", " + counted(at::get_num_threads(), "thread") + " a rank, seed " + std::to_string(world.seed());
+  if (const int shards = world.reproducible_shards(); shards > 0)
+    line += ", reproducible in " + counted(shards, "shard") + " (batch norm is local to each)";
   if (world.restart_count() > 0) line += ", restart " + std::to_string(world.restart_count());
   world.log().info(line);
   if (!network.warning.empty()) world.log().warn(network.warning);

@@ -18,6 +18,7 @@
 #include "runtime/torch_internals.h"
 #include "runtime/world/device.h"
 #include "runtime/world/first_line.h"
+#include "runtime/world/reproducible.h"
 #include "runtime/world/threads.h"
 
 namespace muster {
@@ -60,6 +61,7 @@ World::World(const WorldOptions& options, const cluster::RankEnvironment& enviro
       device_(startup::take_device(options, local_rank_, log_)),
       communicator_(nullptr),
       weights_(Weights{.own = 1, .global = static_cast<double>(environment.world_size)}) {
+  startup::check_reproducible(reproducible_shards_, environment.world_size);
   const auto channel = std::make_shared<collectives::Channel>(
       collectives::Rendezvous(environment, options.timeout),
       collectives::ConnectOptions{.backend = options.backend == "nccl" ? "auto" : options.backend,
@@ -70,6 +72,7 @@ World::World(const WorldOptions& options, const cluster::RankEnvironment& enviro
   at::manual_seed(rank() == 0 ? seed_ : Random{seed_, static_cast<std::uint64_t>(rank())}());
   keep_freed_memory();
   startup::share_the_cores(communicator_, environment);
+  startup::make_ranks_alike(*this);
   startup::log_first_line(*this, channel->group());
 }
 
