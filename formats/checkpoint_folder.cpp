@@ -1,15 +1,9 @@
 #include "formats/checkpoint_folder.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
+#include <fnmatch.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <charconv>
 #include <utility>
-
-#include "formats/files.h"
-#include "formats/malformed.h"
 
 namespace muster::formats {
 
@@ -17,137 +11,173 @@ namespace fs = std::filesystem;
 
 namespace {
 
-constexpr std::string_view kManifestName = "manifest.json";
-constexpr std::string_view kStepPrefix = "step-";
-constexpr std::string_view kHiddenPrefix = ".partial-step-";
-constexpr std::uintmax_t kMaxManifestBytes = 16 << 20;
+constexpr std::string_view kDamagedPrefix = "damaged-step-";
 
 std::string name_of(std::string_view prefix, std::int64_t step) {
   return std::string(prefix) + std::to_string(step);
 }
 
-std::vector<std::int64_t> steps_named(std::string_view prefix, const fs::path& folder) {
-  std::vector<std::int64_t> steps;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    const std::string name = entry.path().filename();
-    if (!name.starts_with(prefix)) continue;
-    std::int64_t step = -1;
-    std::from_chars(name.data() + prefix.size(), name.data() + name.size(), step);
-    if (step >= 0 && name == name_of(prefix, step)) steps.push_back(step);  // "step-100.bak" is the user's
-  }
-  std::ranges::sort(steps);
-  return steps;
+bool belongs_to_run(const std::string& name, const RunFiles& files) {
+  if (name == kCheckpointsFolder || name.starts_with("previous-")) return false;
+  const auto matches = [&](const std::string& pattern) {
+    return ::fnmatch(pattern.c_str(), name.c_str(), FNM_PERIOD) == 0;
+  };
+  return std::ranges::any_of(files.patterns, matches) && std::ranges::count(files.except, name) == 0;
 }
 
-std::uintmax_t size_of_member(const fs::path& file) {
-  if (!fs::is_regular_file(file)) throw Malformed(file.filename().string() + " is missing");
-  return fs::file_size(file);
-}
-
-void remove_quietly(const fs::path& path) {
-  std::error_code ignored;
-  fs::remove_all(path, ignored);
+bool is_within(const fs::path& inner, const fs::path& outer) {
+  return std::ranges::mismatch(outer, inner).in1 == outer.end();
 }
 
 }  // namespace
 
-void Snapshot::add(const std::string& name, std::string contents) {
-  manifest.files[name] = FileDigest::of(contents);
-  files[name] = std::move(contents);
-}
-
-CheckpointFolder::CheckpointFolder(fs::path path) : path_(std::move(path)) {
-  create_folder(path_);
-  lock_.reset(::open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (!lock_) throw_file_error("open", path_);
-  // Any other error means that this file system has no such locks.
-  if (::flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    throw InputError("another job is writing to " + path_.string() + "; stop it, or choose another folder");
+CheckpointFolder::CheckpointFolder(const fs::path& run_folder, CheckpointFolderOptions options)
+    : run_folder_(run_folder.empty() ? "." : run_folder),
+      path_(run_folder / kCheckpointsFolder),
+      storage_(options.storage),
+      warn_(std::move(options.warn)),
+      claim_(storage_, path_, options.claim),
+      mover_(storage_, run_folder_, claim_) {
+  if (const std::optional<fs::path> target = claim_.explaining([&] { return mover_.finish(); })) {
+    warn_("finished moving the earlier run to " + target->string() + ", which had been cut short");
   }
-  for (const std::int64_t step : steps_named(kHiddenPrefix, path_)) remove_quietly(hidden_path_of(step));
 }
 
 fs::path CheckpointFolder::path_of(std::int64_t step) const { return path_ / name_of(kStepPrefix, step); }
 
-fs::path CheckpointFolder::hidden_path_of(std::int64_t step) const {
-  return path_ / name_of(kHiddenPrefix, step);
-}
+std::vector<std::int64_t> CheckpointFolder::steps() const { return storage_.numbered(path_, kStepPrefix); }
 
-std::vector<std::int64_t> CheckpointFolder::steps() const { return steps_named(kStepPrefix, path_); }
-
-Snapshot CheckpointFolder::read(std::int64_t step) const {
-  const fs::path folder = path_of(step);
-  if (size_of_member(folder / kManifestName) > kMaxManifestBytes)
-    throw Malformed("the manifest is too large");
-  Snapshot snapshot{.manifest = decode_manifest(read_file(folder / kManifestName)), .files = {}};
-  if (snapshot.manifest.step != step) {
-    throw Malformed("the manifest is that of step " + std::to_string(snapshot.manifest.step));
-  }
-  for (const auto& [name, digest] : snapshot.manifest.files) {
-    const std::uintmax_t size = size_of_member(folder / name);
-    if (std::cmp_not_equal(size, digest.bytes)) {
-      throw Malformed(name + " has " + std::to_string(size) + " bytes, not " + std::to_string(digest.bytes));
+std::optional<StoredCheckpoint> CheckpointFolder::newest(const Progress& progress) {
+  return claim_.explaining([&] {
+    const std::string way_out = "; to start again, use --fresh or move " + path_.string() + " away";
+    NewestCheckpoint found = find_newest_checkpoint(path_, progress, storage_);
+    if (!found.whole && !found.damaged.empty()) {
+      throw InputError(found.damaged.front().problem + ", and no older checkpoint is whole" + way_out);
     }
-    const std::string& contents = snapshot.files[name] = read_file(folder / name);
-    if (FileDigest::of(contents) != digest) throw Malformed(name + " does not match its checksum");
-  }
-  return snapshot;
-}
-
-std::optional<Snapshot> CheckpointFolder::read_newest(const std::function<void(const std::string&)>& warn) {
-  std::vector<std::pair<std::int64_t, std::string>> damaged;
-  std::optional<Snapshot> snapshot;
-  for (std::vector<std::int64_t> left = steps(); !snapshot && !left.empty(); left.pop_back()) {
-    const std::string path = path_of(left.back());
-    try {
-      snapshot = read(left.back());
-    } catch (const Malformed& error) {
-      damaged.emplace_back(left.back(), path + " is damaged: " + error.what());
-    } catch (const InputError& error) {
-      throw InputError("cannot resume from " + path + ": " + error.what());
+    if (!found.whole) {
+      for (const std::string& name : storage_.list(path_)) {
+        if (!name.starts_with(kDamagedPrefix)) continue;
+        throw InputError(path_.string() + " holds " + name + " and no checkpoint that is whole" + way_out);
+      }
     }
-  }
-  if (!snapshot && !damaged.empty()) {
-    throw InputError(damaged.front().second + ", and no older checkpoint is whole; to start again, move " +
-                     path_.string() + " away");
-  }
-  for (const auto& [step, problem] : damaged) warn(problem + "; moved it to " + set_aside(step).string());
-  return snapshot;
+    for (const auto& [step, problem] : found.damaged) {
+      warn_(problem + "; moved it to " + set_damaged_aside(step).string());
+    }
+    if (found.whole) known_whole_ = found.whole->manifest().step;
+    return std::move(found.whole);
+  });
 }
 
-fs::path CheckpointFolder::set_aside(std::int64_t step) {
-  const std::string name = name_of("damaged-step-", step);
+fs::path CheckpointFolder::set_damaged_aside(std::int64_t step) const {
+  const std::string name = name_of(kDamagedPrefix, step);
   fs::path target = path_ / name;
-  for (int copy = 2; fs::exists(target); ++copy) target = path_ / (name + "." + std::to_string(copy));
-  rename_entry(path_of(step), target);
+  for (int copy = 2; storage_.exists(target); ++copy) target = path_ / (name + "." + std::to_string(copy));
+  storage_.rename(claim_.guarded(path_of(step)), target);
   return target;
 }
 
-void CheckpointFolder::commit(const Snapshot& snapshot) {
-  const std::int64_t step = snapshot.manifest.step;
-  if (const std::vector<std::int64_t> existing = steps(); !existing.empty() && existing.back() >= step) {
-    throw InputError("cannot save step " + std::to_string(step) + " because " +
-                     path_of(existing.back()).string() + " exists; resume from it, or choose another folder");
+std::optional<fs::path> CheckpointFolder::start_afresh(const RunFiles& files) {
+  return claim_.explaining(
+      [&] { return mover_.moved_by_earlier_attempt() ? std::nullopt : move_run(files, {}); });
+}
+
+StoredCheckpoint CheckpointFolder::choose(const fs::path& place, const Progress& progress) {
+  return claim_.explaining([&] {
+    std::optional<StoredCheckpoint> own = mover_.moved_by_earlier_attempt() ? newest(progress) : std::nullopt;
+    return own ? std::move(*own) : find_checkpoint(place, warn_, progress, storage_);
+  });
+}
+
+std::optional<fs::path> CheckpointFolder::make_way_for(const StoredCheckpoint& chosen,
+                                                       const RunFiles& files) {
+  return claim_.explaining([&]() -> std::optional<fs::path> {
+    if (mover_.moved_by_earlier_attempt()) return std::nullopt;
+    const std::int64_t step = chosen.manifest().step;
+    const fs::path source = storage_.resolve(chosen.path());
+    if (!storage_.exists(path_of(step)) || storage_.resolve(path_of(step)) != source) {
+      return move_run(files, source);
+    }
+    std::vector<std::string> newer;
+    for (const std::int64_t other : steps()) {
+      if (other > step) newer.push_back(name_of(kStepPrefix, other));
+    }
+    known_whole_.reset();
+    return mover_.move(newer, {});
+  });
+}
+
+// What holds `spared` stays, for the next attempt to find it.
+std::optional<fs::path> CheckpointFolder::move_run(const RunFiles& files, const fs::path& spared) {
+  const fs::path checkpoints = storage_.resolve(path_);
+  const fs::path run = storage_.resolve(run_folder_);
+  std::vector<std::string> saved;
+  for (const std::int64_t step : steps()) saved.push_back(name_of(kStepPrefix, step));
+  for (const std::string& name : storage_.list(path_)) {
+    if (name.starts_with(kDamagedPrefix) && !is_within(spared, checkpoints / name)) saved.push_back(name);
   }
-  const fs::path aside = hidden_path_of(step);
-  try {
-    create_folder(aside);
-    for (const auto& [name, contents] : snapshot.files) write_file(aside / name, contents);
-    write_file(aside / kManifestName, encode_manifest(snapshot.manifest));
-    sync_folder(aside);
-    rename_entry(aside, path_of(step));
-  } catch (const Error&) {
-    remove_quietly(aside);
-    throw;
+  std::vector<std::string> others = storage_.list(run_folder_);
+  std::erase_if(others, [&](const std::string& name) {
+    return !belongs_to_run(name, files) || is_within(spared, run / name) ||
+           is_within(checkpoints, run / name);
+  });
+  known_whole_.reset();
+  return mover_.move(saved, others);
+}
+
+void CheckpointFolder::commit(Manifest manifest, const std::map<std::string, FileContents>& files,
+                              const Progress& progress) {
+  const std::int64_t step = manifest.step;
+  claim_.explaining([&] {
+    if (const std::vector<std::int64_t> existing = steps(); !existing.empty() && existing.back() >= step) {
+      throw InputError("cannot save step " + std::to_string(step) + " because " +
+                       path_of(existing.back()).string() +
+                       " exists; resume from it, or choose another folder");
+    }
+    const fs::path draft = claim_.work() / name_of(kStepPrefix, step);
+    try {
+      storage_.remove_quietly(draft);  // in case a failed commit could not
+      write_draft(draft, std::move(manifest), files, progress);
+      storage_.rename(draft, path_of(step));
+    } catch (...) {
+      storage_.remove_quietly(draft);
+      throw;
+    }
+  });
+  known_whole_ = step;
+}
+
+void CheckpointFolder::write_draft(const fs::path& draft, Manifest manifest,
+                                   const std::map<std::string, FileContents>& files,
+                                   const Progress& progress) const {
+  storage_.make_folder(draft);
+  manifest.job = claim_.job();
+  manifest.files.clear();
+  for (const auto& [name, contents] : files) {
+    if (!is_plain_file_name(name) || name == kManifestName) {
+      throw InputError("a checkpoint cannot hold a file named '" + name + "'");
+    }
+    std::vector<std::string_view> pieces = {contents.head};
+    pieces.insert(pieces.end(), contents.rest.begin(), contents.rest.end());
+    Digester digester;
+    storage_.write(draft / name, pieces, [&](std::string_view piece) {
+      digester.add(piece);
+      if (progress) progress(std::ssize(piece));
+    });
+    manifest.files[name] = digester.digest();
   }
+  storage_.write(draft / kManifestName, encode_manifest(manifest));
+  storage_.sync_folder(draft);
 }
 
 void CheckpointFolder::prune(std::size_t keep) {
-  const std::vector<std::int64_t> all = steps();
-  for (std::size_t i = 0; i + keep < all.size(); ++i) {
-    rename_entry(path_of(all[i]), hidden_path_of(all[i]));
-    remove_quietly(hidden_path_of(all[i]));
-  }
+  claim_.explaining([&] {
+    const std::vector<std::int64_t> all = steps();
+    for (std::size_t i = 0; keep < all.size() - i && known_whole_ && all[i] < *known_whole_; ++i) {
+      const fs::path litter = claim_.work() / name_of("old-step-", all[i]);
+      storage_.rename(path_of(all[i]), litter);
+      storage_.remove_quietly(litter);
+    }
+  });
 }
 
 }  // namespace muster::formats

@@ -1,25 +1,16 @@
 #include "formats/files.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <cerrno>
+#include <limits>
 #include <system_error>
 
 #include <muster/error.h>
 
-#include "os/file_descriptor.h"
+#include "formats/storage.h"
 
 namespace muster::formats {
 
 namespace fs = std::filesystem;
-
-namespace {
-
-fs::path folder_of(const fs::path& path) { return path.has_parent_path() ? path.parent_path() : "."; }
-
-}  // namespace
 
 void throw_file_error(std::string_view action, const fs::path& path) {
   const int error = errno;
@@ -32,57 +23,27 @@ void throw_file_error(std::string_view action, const fs::path& path) {
 }
 
 std::string read_file(const fs::path& path) {
-  const os::FileDescriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  struct stat status{};
-  if (!file || ::fstat(file.get(), &status) != 0) throw_file_error("read", path);
-  std::string bytes(status.st_size, '\0');
-  std::size_t done = 0;
-  while (done < bytes.size()) {
-    const ssize_t count = ::read(file.get(), bytes.data() + done, bytes.size() - done);
-    if (count < 0 && errno != EINTR) throw_file_error("read", path);
-    if (count == 0) break;
-    if (count > 0) done += count;
-  }
-  bytes.resize(done);
-  return bytes;
+  if (Storage().is_folder(path)) Storage::check(EISDIR, "read", path);
+  return Storage().read(path, std::numeric_limits<std::int64_t>::max());
 }
 
-void create_folder(const fs::path& path) {
-  std::error_code ignored;
-  if (path.empty() || fs::is_directory(path, ignored)) return;
-  if (!fs::exists(folder_of(path), ignored)) create_folder(path.parent_path());
-  if (::mkdir(path.c_str(), 0777) != 0) {
-    if (errno == ENOENT) errno = EPERM;  // the parent is there, but takes no new folders, like /proc
-    if (errno != EEXIST) throw_file_error("create the folder", path);
-    if (!fs::is_directory(path, ignored)) throw InputError(path.string() + " exists and is not a folder");
-  }
-  sync_folder(folder_of(path));
-}
+void create_folder(const fs::path& path) { Storage().create_folders(path); }
 
-void write_file(const fs::path& path, std::string_view bytes) {
-  const os::FileDescriptor file(::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
-  if (!file || !os::write_all(file.get(), bytes) || ::fsync(file.get()) != 0) throw_file_error("write", path);
-}
+void write_file(const fs::path& path, std::string_view bytes) { Storage().write(path, bytes); }
 
-void sync_folder(const fs::path& path) {
-  const os::FileDescriptor folder(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  // Some network file systems answer EINVAL: they have no folder cache to write back.
-  if (!folder || (::fsync(folder.get()) != 0 && errno != EINVAL)) throw_file_error("sync", path);
-}
+void sync_folder(const fs::path& path) { Storage().sync_folder(path); }
 
-void rename_entry(const fs::path& from, const fs::path& to) {
-  if (::rename(from.c_str(), to.c_str()) != 0) throw_file_error("rename to", to);
-  sync_folder(folder_of(to));
-}
+void rename_entry(const fs::path& from, const fs::path& to) { Storage().rename(from, to); }
 
 void replace_file(const fs::path& path, std::string_view bytes) {
-  create_folder(folder_of(path));
-  const fs::path aside = folder_of(path) / ("." + path.filename().string() + ".partial");
+  const Storage storage;
+  storage.create_folders(path.parent_path());
+  const fs::path aside = path.parent_path() / ("." + path.filename().string() + ".partial");
   try {
-    write_file(aside, bytes);
-    rename_entry(aside, path);
+    storage.write(aside, bytes);
+    storage.rename(aside, path);
   } catch (const Error&) {
-    ::unlink(aside.c_str());
+    storage.system().remove(aside);
     throw;
   }
 }

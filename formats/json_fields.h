@@ -1,46 +1,33 @@
 #pragma once
 
 #include <cstdint>
-#include <limits>
 #include <string>
 #include <string_view>
 
 #include <nlohmann/json.hpp>
 
+#include "formats/job_identity.h"
 #include "formats/malformed.h"
 
-// Strict reading of JSON that may be damaged. Everything here throws Malformed.
+// Strict reading of JSON that may be damaged. What reads here throws Malformed.
 namespace muster::formats {
 
 using Json = nlohmann::json;
 
-inline Json parse_object(std::string_view text, const std::string& what) {
-  Json value = Json::parse(text, nullptr, /*allow_exceptions=*/false);
-  if (!value.is_object()) throw Malformed(what + " is not a JSON object");
-  return value;
-}
+/// Refuses text that is nested more than 32 deep or has more than `max_values`, before it takes any memory.
+Json parse_object(std::string_view text, const std::string& what, std::int64_t max_values = 200'000);
 
-inline const Json& field(const Json& object, const std::string& name, Json::value_t type) {
-  const auto found = object.find(name);
-  if (found == object.end() || found->type() != type) {
-    throw Malformed("the field '" + name + "' is missing or of the wrong type");
-  }
-  return *found;
-}
+const Json& field(const Json& object, const std::string& name, Json::value_t type);
+std::int64_t as_count(const Json& value);
+std::int64_t count_field(const Json& object, const std::string& name);
+std::string text_field(const Json& object, const std::string& name);
 
-inline std::int64_t as_count(const Json& value) {
-  if (!value.is_number_unsigned() || value.get<std::uint64_t>() > std::numeric_limits<std::int64_t>::max()) {
-    throw Malformed("a size is not a whole number from 0 to 2^63");
-  }
-  return value.get<std::int64_t>();
-}
+/// For text from outside, such as a path, which need not be UTF-8: a string, or else an array of its bytes.
+Json encode_bytes(const std::string& text);
+std::string decode_bytes(const Json& value);
+std::string bytes_field(const Json& object, const std::string& name);
 
-inline std::int64_t count_field(const Json& object, const std::string& name) {
-  return as_count(field(object, name, Json::value_t::number_unsigned));
-}
-
-inline std::string text_field(const Json& object, const std::string& name) {
-  return field(object, name, Json::value_t::string).get<std::string>();
-}
+Json encode_job(const JobIdentity& job);
+JobIdentity job_field(const Json& object);
 
 }  // namespace muster::formats

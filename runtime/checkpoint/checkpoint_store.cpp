@@ -106,19 +106,20 @@ CheckpointStore::CheckpointStore(World& world, const std::filesystem::path& run_
                                  CheckpointStoreOptions options)
     : world_(world), options_(options) {
   if (options_.keep < 1) throw InputError(c10::str("keep must be at least 1, not ", options_.keep));
-  on_rank0_for_all(
-      world_, [&] { folder_ = std::make_unique<formats::CheckpointFolder>(run_folder / "checkpoints"); });
+  const auto warn = [&world](const std::string& problem) { world.log().warn(problem); };
+  on_rank0_for_all(world_, [&] {
+    folder_ = std::make_unique<formats::CheckpointFolder>(run_folder,
+                                                          formats::CheckpointFolderOptions{.warn = warn});
+  });
 }
 
 CheckpointStore::~CheckpointStore() = default;
 
 std::optional<std::int64_t> CheckpointStore::restore(const Parts& parts) {
   const Parts all = with_random_state(parts, world_);
-  std::optional<formats::Snapshot> snapshot;
-  on_rank0_for_all(world_, [&] {
-    snapshot = folder_->read_newest([&](const std::string& problem) { world_.log().warn(problem); });
-  });
-  const at::Tensor step = checkpoint::number<std::int64_t>(snapshot ? snapshot->manifest.step : -1);
+  std::optional<formats::StoredCheckpoint> snapshot;
+  on_rank0_for_all(world_, [&] { snapshot = folder_->newest(); });
+  const at::Tensor step = checkpoint::number<std::int64_t>(snapshot ? snapshot->manifest().step : -1);
   world_.communicator().broadcast(step);
   if (step.item<std::int64_t>() < 0) {
     rehearse_saving(world_, all);
@@ -129,7 +130,11 @@ std::optional<std::int64_t> CheckpointStore::restore(const Parts& parts) {
   std::string source = snapshot ? folder_->path_of(*newest_).string() : "";
   world_.communicator().broadcast(source);
   for (const auto& [name, part] : all) {
-    std::string file = snapshot ? std::move(snapshot->files[file_of(name)]) : "";
+    std::string file;
+    const std::string file_name = file_of(name);
+    on_rank0_for_all(world_, [&] {
+      if (snapshot && snapshot->manifest().files.contains(file_name)) file = snapshot->read(file_name);
+    });
     world_.communicator().broadcast(file);
     if (file.empty() && part.optional) {
       world_.log().warn("the checkpoint has no " + file_of(name) + ", so that part starts afresh");
@@ -142,7 +147,7 @@ std::optional<std::int64_t> CheckpointStore::restore(const Parts& parts) {
     }
   }
   world_.log().info("resumed from " + source);
-  if (snapshot) warn_of_differences(world_, snapshot->manifest, all);
+  if (snapshot) warn_of_differences(world_, snapshot->manifest(), all);
   return newest_;
 }
 
@@ -150,13 +155,11 @@ void CheckpointStore::save(std::int64_t step, const Parts& parts) {
   if (step < 0) throw Error(c10::str("cannot save a checkpoint of step ", step));
   if (step == newest_) return;
   const Parts all = with_random_state(parts, world_);
-  formats::Snapshot snapshot{
-      .manifest = {.step = step, .world_size = world_.size(), .conditions = conditions_of(world_)},
-      .files = {}};
+  std::map<std::string, formats::FileContents> files;
   std::map<std::string, StateDict> collected;
   for (const auto& [name, part] : all) {
     if (part.per_rank) {
-      snapshot.add(file_of(name), gather(world_, part));
+      files[file_of(name)].head = gather(world_, part);
     } else if (part.collective) {
       collected[name] = part.save();
     }
@@ -164,10 +167,10 @@ void CheckpointStore::save(std::int64_t step, const Parts& parts) {
   on_rank0_for_all(world_, [&] {
     for (const auto& [name, part] : all) {
       if (part.per_rank) continue;
-      snapshot.add(file_of(name),
-                   to_bytes(part.collective ? std::exchange(collected[name], {}) : part.save()));
+      files[file_of(name)].head =
+          to_bytes(part.collective ? std::exchange(collected[name], {}) : part.save());
     }
-    folder_->commit(snapshot);
+    folder_->commit({.step = step, .world_size = world_.size(), .conditions = conditions_of(world_)}, files);
     folder_->prune(options_.keep);
   });
   newest_ = step;

@@ -79,7 +79,7 @@ def test_any_rank_killed_at_any_moment_even_in_a_save(tmp_path, small_data, unbr
                 job.kill()
     assert "damaged" not in train(tmp_path, small_data, "--epochs", 40) + (tmp_path / "train.log").read_text()
     assert outcome(tmp_path) == unbroken("--epochs", 40)
-    assert not list((tmp_path / "checkpoints").glob(".*"))
+    assert not list((tmp_path / "checkpoints" / ".writers").rglob("*step-*"))
 
 
 def test_a_damaged_checkpoint_costs_only_the_steps_since_the_one_before(tmp_path, small_data, unbroken):

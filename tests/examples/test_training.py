@@ -60,7 +60,7 @@ def test_pytorch_loads_the_weights_and_finds_the_same_accuracy(output):
 
 
 def test_a_checkpoint_is_a_manifest_and_safetensors_files(output):
-    assert sorted(path.name for path in (output / "checkpoints").iterdir()) == [
+    assert sorted(path.name for path in (output / "checkpoints").glob("[!.]*")) == [
         "step-800",
         "step-900",
         "step-938",
