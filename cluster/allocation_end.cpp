@@ -16,7 +16,8 @@ namespace {
 
 constexpr std::chrono::years kNoLimit{100};
 constexpr std::chrono::seconds kSqueuePatience{30};
-constexpr std::chrono::seconds kConfirmationPatience{5};
+/// For an answer that the job waits for.
+constexpr std::chrono::seconds kLongestHoldUp{5};
 /// For the ranks to exit, and for the job to be requeued.
 constexpr std::chrono::seconds kTimeToLeave{30};
 /// A job may outlive its end by a little. An older one belongs to another job, or is no time of day at all.
@@ -38,11 +39,12 @@ std::optional<std::chrono::seconds> time_until(std::string_view unix_seconds) {
 }
 
 // The id of an array's last task also selects all its other tasks.
-std::optional<std::chrono::seconds> time_left_by_squeue(const Variables& variables) {
+std::optional<std::chrono::seconds> time_left_by_squeue(const Variables& variables,
+                                                        std::chrono::seconds patience) {
   const std::string job = value_of(variables, "SLURM_JOB_ID");
-  std::istringstream lines(ask_slurm({"squeue", "--noheader", "--all", "--jobs=" + job, "--format=%A %L"},
-                                     variables, kSqueuePatience)
-                               .output);
+  std::istringstream lines(
+      ask_slurm({"squeue", "--noheader", "--all", "--jobs=" + job, "--format=%A %L"}, variables, patience)
+          .output);
   for (std::string line; std::getline(lines, line);) {
     if (line.starts_with(job + " ")) return parse_time_left(line.substr(job.size() + 1));
   }
@@ -87,6 +89,14 @@ std::optional<std::chrono::seconds> stated_time_left(const Variables& variables)
                    ", but must be a time to come, in seconds since 1970, as from `date -d '+4 hours' +%s`");
 }
 
+void add_slurm_end_time(Variables& variables) {
+  if (variables.contains("SLURM_JOB_END_TIME") || !value_of(variables, "MUSTER_END_TIME").empty()) return;
+  const auto asked = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
+  const std::optional<std::chrono::seconds> left = time_left_by_squeue(variables, kLongestHoldUp);
+  if (left && *left < kNoLimit)
+    variables["SLURM_JOB_END_TIME"] = std::to_string((asked + *left).time_since_epoch().count());
+}
+
 AllocationEnd::AllocationEnd(Variables variables, Clock::time_point start, Clock::duration between_questions)
     : variables_(std::move(variables)), start_(start), between_questions_(between_questions) {
   std::optional<std::chrono::seconds> left = stated_time_left(variables_);
@@ -103,7 +113,7 @@ std::optional<AllocationEnd::Seconds> AllocationEnd::closing(Seconds needed) {
   if (last_asked_ && Clock::now() - *last_asked_ >= between_questions_) ask();
   if (last_asked_ && !confirmed_ && is_near(needed)) {
     ask();
-    take_answer(std::min<Seconds>(kConfirmationPatience, (*end_ - Clock::now()) / 4));
+    take_answer(std::min<Seconds>(kLongestHoldUp, (*end_ - Clock::now()) / 4));
   }
   confirmed_ = is_near(needed);
   if (!confirmed_) return std::nullopt;
@@ -121,7 +131,7 @@ void AllocationEnd::ask() {
   last_asked_ = Clock::now();
   answer_ = os::run_detached([variables = variables_]() -> std::optional<Clock::time_point> {
     const Clock::time_point asked = Clock::now();
-    const std::optional<std::chrono::seconds> left = time_left_by_squeue(variables);
+    const std::optional<std::chrono::seconds> left = time_left_by_squeue(variables, kSqueuePatience);
     return left ? std::optional(asked + *left) : std::nullopt;
   });
 }

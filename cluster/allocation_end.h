@@ -23,6 +23,10 @@ std::optional<std::chrono::seconds> parse_time_left(std::string_view text);
 /// What MUSTER_END_TIME says is left, if it is set. Throws InputError.
 std::optional<std::chrono::seconds> stated_time_left(const Variables& variables);
 
+/// Sets SLURM_JOB_END_TIME where Slurm is too old to, for ranks that have no squeue, as in a container. It
+/// waits for squeue, a few seconds at most.
+void add_slurm_end_time(Variables& variables);
+
 /// Follows the end of the allocation. MUSTER_END_TIME has the last word. Otherwise it starts from
 /// SLURM_JOB_END_TIME or from squeue's answer, and asks squeue now and then, since a limit can be changed.
 /// Only one process of a job should have one. It is not thread-safe.

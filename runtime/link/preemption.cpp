@@ -85,8 +85,9 @@ void set(Trap& trap) {
 PreemptionWatch::PreemptionWatch(int rank) {
   // A program of many short runs must not get a smaller margin with each.
   static const auto first_watch = cluster::AllocationEnd::Clock::now();
-  if (rank == 0)
-    allocation_ = std::make_unique<cluster::AllocationEnd>(cluster::process_variables(), first_watch);
+  cluster::Variables variables = cluster::process_variables();
+  cluster::stated_time_left(variables);  // so that all ranks refuse alike
+  if (rank == 0) allocation_ = std::make_unique<cluster::AllocationEnd>(std::move(variables), first_watch);
 
   const std::scoped_lock lock(traps.mutex);
   traps.vitals = &cluster::own_vitals();

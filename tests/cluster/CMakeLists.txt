@@ -1,3 +1,4 @@
 muster_test(cluster_test
-  SOURCES core_share_test.cpp host_list_test.cpp link_codec_test.cpp rank_environment_test.cpp
+  SOURCES allocation_end_test.cpp
+    core_share_test.cpp host_list_test.cpp link_codec_test.cpp rank_environment_test.cpp
   LIBRARIES muster::cluster)

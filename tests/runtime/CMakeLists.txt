@@ -11,3 +11,5 @@ muster_uses_torch(train_script)
 
 muster_test(order_test SOURCES order_test.cpp)
 target_include_directories(order_test PRIVATE "${PROJECT_SOURCE_DIR}/runtime/include")
+
+muster_test(preemption_test SOURCES preemption_test.cpp LIBRARIES muster::link muster::os)
