@@ -8,8 +8,9 @@ add_subdirectory(plan)
 
 muster_library(launcher
   surroundings.cpp
-  agent/agent.cpp agent/job_variables.cpp agent/output_relay.cpp agent/rank_launcher.cpp agent/rank_processes.cpp
-  agent/worker.cpp
+  agent/agent.cpp agent/attempt.cpp agent/heartbeat.cpp agent/job_variables.cpp agent/lease.cpp agent/output_relay.cpp
+  agent/rank_door.cpp agent/rank_launcher.cpp agent/rank_link.cpp agent/rank_monitor.cpp agent/rank_processes.cpp
+  agent/rank_supply.cpp agent/worker.cpp
   console/console.cpp console/last_words.cpp console/line_labels.cpp console/line_merger.cpp console/output_files.cpp
   console/standard_input.cpp
   io/event_loop.cpp io/outlet.cpp io/side_thread.cpp

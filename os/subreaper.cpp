@@ -1,20 +1,13 @@
 #include "os/subreaper.h"
 
-#include <dirent.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <charconv>
 #include <csignal>
-#include <cstdint>
-#include <fstream>
-#include <memory>
-#include <string>
-#include <string_view>
-#include <vector>
 
 #include "os/file_descriptor.h"
+#include "os/process_tree.h"
 #include "os/signals.h"
 
 namespace muster::os {
@@ -22,32 +15,10 @@ namespace {
 
 constexpr std::chrono::minutes kDyingTime{1};
 
-std::vector<pid_t> all_processes() {
-  std::vector<pid_t> pids;
-  const std::unique_ptr<DIR, int (*)(DIR*)> proc(::opendir("/proc"), ::closedir);
-  if (!proc) return pids;
-  while (const dirent* entry = ::readdir(proc.get())) {
-    const std::string_view name = entry->d_name;
-    pid_t pid = 0;
-    if (std::from_chars(name.begin(), name.end(), pid).ec == std::errc()) pids.push_back(pid);
-  }
-  return pids;
-}
-
 /// Whether a child matches, dead or alive. It reaps none.
 bool has_child(idtype_t type, pid_t pid) {
   siginfo_t info{};
   return ::waitid(type, pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0;
-}
-
-/// A field of /proc/PID/status, or nothing if the process is gone.
-std::string status_field(pid_t pid, const std::string& name) {
-  std::ifstream status("/proc/" + std::to_string(pid) + "/status");
-  const std::string start = name + ":\t";
-  for (std::string line; std::getline(status, line);) {
-    if (line.starts_with(start)) return line.substr(start.size());
-  }
-  return "";
 }
 
 }  // namespace
@@ -62,7 +33,7 @@ Subreaper::~Subreaper() {
   do {
     while (reap()) continue;
     if (!has_children()) return;
-    kill_children();
+    for (const pid_t child : children()) ::kill(child, SIGKILL);
   } while (await_signal(SIGCHLD, deadline));
 }
 
@@ -80,11 +51,10 @@ bool Subreaper::has_children() const { return has_child(P_ALL, 0); }
 
 bool Subreaper::has_child_in(pid_t group) const { return has_child(P_PGID, group); }
 
-void Subreaper::kill_children(pid_t spared) {
-  // Many kernels are built without /proc/self/task/*/children.
-  for (const pid_t pid : all_processes()) {
-    if (pid != spared && has_child(P_PID, pid)) ::kill(pid, SIGKILL);
-  }
+std::vector<pid_t> Subreaper::children() const {
+  std::vector<pid_t> pids = has_children() ? all_processes() : std::vector<pid_t>();
+  std::erase_if(pids, [](pid_t pid) { return !has_child(P_PID, pid); });
+  return pids;
 }
 
 // NOLINTEND(readability-convert-member-functions-to-static)
@@ -92,16 +62,9 @@ void Subreaper::kill_children(pid_t spared) {
 std::set<pid_t> live_members(const std::set<pid_t>& groups) {
   std::set<pid_t> members;
   for (const pid_t pid : all_processes()) {
-    if (groups.contains(::getpgid(pid)) && !status_field(pid, "State").starts_with('Z')) members.insert(pid);
+    if (groups.contains(::getpgid(pid)) && is_alive(pid)) members.insert(pid);
   }
   return members;
-}
-
-bool ignores(pid_t pid, int signal) {
-  const std::string digits = status_field(pid, "SigIgn");
-  std::uint64_t mask = 0;
-  std::from_chars(digits.data(), digits.data() + digits.size(), mask, 16);
-  return (mask >> (signal - 1) & 1) != 0;
 }
 
 }  // namespace muster::os

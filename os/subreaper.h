@@ -4,12 +4,13 @@
 
 #include <optional>
 #include <set>
+#include <vector>
 
 #include "os/exit_status.h"
 
 namespace muster::os {
 
-/// Owns all descendants of this process, which must have one thread. While it exists, orphans among them
+/// Owns all descendants of this process, which must reap on one thread. While it exists, orphans among them
 /// become this process's children, whatever their session: so when no child is left, no descendant is.
 ///
 /// Only children are ever killed. A child's id cannot pass to another process until it is reaped here, so no
@@ -32,12 +33,11 @@ class Subreaper {
   std::optional<Ended> reap(pid_t preferred = -1);
   bool has_children() const;
   bool has_child_in(pid_t group) const;
-  /// Sends SIGKILL to every child but `spared`. Repeat this at each SIGCHLD until none is left.
-  void kill_children(pid_t spared = -1);
+  /// Dead or alive. To end all descendants, kill these at each SIGCHLD until none is left.
+  std::vector<pid_t> children() const;
 };
 
 /// The processes in these process groups that have not ended.
 std::set<pid_t> live_members(const std::set<pid_t>& groups);
-bool ignores(pid_t pid, int signal);
 
 }  // namespace muster::os

@@ -5,12 +5,14 @@
 #include <unistd.h>
 
 #include <array>
-#include <cerrno>
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
 #include <utility>
 
+#include <muster/error.h>
+
+#include "cluster/backstop.h"
 #include "launcher/agent/worker.h"
 #include "launcher/spawn/call_back.h"
 #include "launcher/spawn/greeting.h"
@@ -27,13 +29,17 @@ namespace {
 constexpr std::chrono::seconds kWorkerPatience{2};
 
 /// Sleeps until the other end of the link or the lifeline is closed. It reads neither. Meanwhile it passes
-/// the signals `for_ranks` to the worker.
-void keep_watch(int lifeline, pid_t worker, const std::vector<int>& for_ranks) {
+/// the signals `for_ranks` to the worker. Throws Error if the worker lets `deadline` pass.
+void keep_watch(int lifeline, pid_t worker, const std::vector<int>& for_ranks,
+                const SharedDeadline& deadline) {
+  cluster::Backstop backstop;
   const os::FileDescriptor signals = os::open_signal_queue(for_ranks);
   std::array<pollfd, 3> watched{
       {{STDIN_FILENO, POLLRDHUP, 0}, {lifeline, POLLRDHUP, 0}, {signals.get(), POLLIN, 0}}};
   while (watched[0].revents == 0 && watched[1].revents == 0) {
-    TEMP_FAILURE_RETRY(::poll(watched.data(), watched.size(), -1));
+    if (backstop.is_due(deadline.get()))
+      throw Error("the agent has stalled for longer than its lease, and has killed its ranks");
+    ::poll(watched.data(), watched.size(), cluster::kPulseInterval.count());
     while (const auto signal = os::take_signal(signals.get())) ::kill(worker, signal->number);
   }
 }
@@ -73,6 +79,8 @@ int run_agent(const std::optional<std::string>& call_back_to) {
 
   // Nothing is written to it: each end learns from it when the other's process has died.
   os::Pipe lifeline;
+  HeartbeatFolder heartbeats;
+  SharedDeadline backstop;
   const os::Subreaper descendants;
   const pid_t pid = ::fork();
   if (pid < 0) os::throw_errno("cannot make a process");
@@ -81,14 +89,14 @@ int run_agent(const std::optional<std::string>& call_back_to) {
     ::prctl(PR_SET_NAME, "muster-worker");
     ::setpgid(0, 0);  // So that no one signal can hit both.
     lifeline.write_end.reset();
-    run_worker(std::move(link), std::move(lifeline.read_end), for_ranks);
+    run_worker({std::move(link), std::move(lifeline.read_end), for_ranks, heartbeats, backstop});
     return 0;
   }
 
   ::prctl(PR_SET_NAME, "muster-keeper");
   os::ChildProcess worker(pid);
   lifeline.read_end.reset();
-  keep_watch(lifeline.write_end.get(), pid, for_ranks);
+  keep_watch(lifeline.write_end.get(), pid, for_ranks, backstop);
   return worker.end(kWorkerPatience).shell_status();
 }
 

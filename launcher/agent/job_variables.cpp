@@ -44,7 +44,8 @@ constexpr std::string_view kOfTheLogin[] = {"HOME", "LOGNAME", "MAIL", "SHELL", 
 constexpr std::string_view kVisibleGpus[] = {"CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL",
                                              "ROCR_VISIBLE_DEVICES"};
 // They would tell a rank that it is a task of another launcher, or lead it to that one's server.
-constexpr std::string_view kStale[] = {"OMPI_COMM_WORLD_*",
+constexpr std::string_view kStale[] = {"MUSTER_STANDBY",
+                                       "OMPI_COMM_WORLD_*",
                                        "OMPI_MCA_ess*",
                                        "OMPI_MCA_orte_ess_*",
                                        "OMPI_MCA_orte_hnp_uri",

@@ -22,20 +22,25 @@ void OutputRelay::when_closed(Callback callback) {
 }
 
 void OutputRelay::drain() {
-  for (Source& source : sources_) {
-    // Reading up to the end instead could take for ever, if a process outside the job was handed the pipe.
-    int left = 0;
-    ::ioctl(source.pipe.fd(), FIONREAD, &left);
-    while (left > 0) {
-      const ssize_t sent = forward(source);
-      if (sent <= 0) break;
-      left -= static_cast<int>(sent);
-    }
-  }
+  for (Source& source : sources_) flush(source);
   for (Window& window : windows_) window.ready.clear();
   sources_.clear();
   closed_sources_ = 0;
   on_closed_ = nullptr;
+}
+
+void OutputRelay::flush(int rank) {
+  for (Source& source : sources_) {
+    if (source.rank == rank) flush(source);
+  }
+}
+
+std::set<int> OutputRelay::waiting_ranks() const {
+  std::set<int> ranks;
+  for (const Window& window : windows_) {
+    for (const Source* source : window.ready) ranks.insert(source->rank);
+  }
+  return ranks;
 }
 
 void OutputRelay::watch(Source& source) {
@@ -61,6 +66,17 @@ void OutputRelay::serve(Window& window) {
 
 void OutputRelay::check_for_end() {
   if (on_closed_ && closed_sources_ == sources_.size()) std::exchange(on_closed_, nullptr)();
+}
+
+// Reading up to the end instead could take for ever, if a process outside the job was handed the pipe.
+void OutputRelay::flush(Source& source) {
+  int left = 0;
+  ::ioctl(source.pipe.fd(), FIONREAD, &left);
+  while (left > 0) {
+    const ssize_t sent = forward(source);
+    if (sent <= 0) break;
+    left -= static_cast<int>(sent);
+  }
 }
 
 ssize_t OutputRelay::forward(Source& source) {

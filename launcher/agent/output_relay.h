@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <deque>
+#include <set>
 #include <utility>
 
 #include "launcher/io/link.h"
@@ -25,6 +26,10 @@ class OutputRelay {
   /// Sends what the pipes hold, and closes them. It overdraws the window to do so: a restart should not wait
   /// for a reader.
   void drain();
+  /// Sends what one rank's pipes hold, likewise.
+  void flush(int rank);
+  /// The ranks that have written something for which `muster` has no room yet.
+  std::set<int> waiting_ranks() const;
 
  private:
   struct Source {
@@ -47,6 +52,7 @@ class OutputRelay {
   void watch(Source& source);
   void serve(Window& window);
   void check_for_end();
+  void flush(Source& source);
   /// Sends one chunk, and returns what read(2) did.
   ssize_t forward(Source& source);
 

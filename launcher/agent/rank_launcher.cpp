@@ -70,15 +70,18 @@ std::vector<cluster::Obstacle> RankLauncher::obstacles_to(int program) const {
   return obstacles;
 }
 
+cluster::Variables RankLauncher::variables_for(const cluster::Start& start, int local_rank) const {
+  const int program = start.ranks.at(local_rank).program;
+  cluster::Variables variables = variables_.at(program);
+  add_attempt_variables(start, static_cast<int>(hardware_.cores.size()), variables);
+  add_rank_variables(start, job_.programs[program], local_rank, variables);
+  return variables;
+}
+
 StartedRank RankLauncher::start(const cluster::Start& start, int local_rank,
-                                const pmix::Service& pmix) const {
+                                cluster::Variables variables) const {
   const cluster::RankOrder& order = start.ranks.at(local_rank);
   const cluster::Program& program = job_.programs.at(order.program);
-  cluster::Variables variables = variables_[order.program];
-  add_attempt_variables(start, static_cast<int>(hardware_.cores.size()), variables);
-  add_rank_variables(start, program, local_rank, variables);
-  pmix.describe(order.rank, variables);
-
   os::Pipe in;
   os::Pipe out;
   os::Pipe err;

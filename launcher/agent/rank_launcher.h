@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "cluster/link_messages.h"
-#include "launcher/pmix/service.h"
 #include "os/file_descriptor.h"
 
 namespace muster::launcher {
@@ -35,8 +34,10 @@ class RankLauncher {
   /// What this host has, and what it lacks for each program.
   cluster::Ready survey() const;
 
+  /// All of a rank's variables but those that lead it to the agent and to PMIx.
+  cluster::Variables variables_for(const cluster::Start& start, int local_rank) const;
   /// Throws std::system_error.
-  StartedRank start(const cluster::Start& start, int local_rank, const pmix::Service& pmix) const;
+  StartedRank start(const cluster::Start& start, int local_rank, cluster::Variables variables) const;
 
   /// What to tell the user about an error of start().
   cluster::Obstacle explain(const std::system_error& error, int program) const;

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <csignal>
+#include <vector>
+
+#include "os/process_tree.h"
 
 namespace muster::launcher {
 
@@ -21,8 +24,7 @@ void RankProcesses::notify(int signal) {
 
 void RankProcesses::stop(int signal) {
   stop_signal_ = signal;
-  // A wrapper may have died of Slurm's signal already. A child in its group keeps the id from being reused.
-  std::erase_if(groups_, [this](pid_t group) { return !descendants_.has_child_in(group); });
+  forget_empty_groups();  // A wrapper may have died of Slurm's signal already.
   // What a shell starts with & or nohup ignores SIGINT or SIGHUP, and would never end of it. One that ignores
   // SIGTERM may have had it from Slurm already, and be saving its work.
   awaited_ = os::live_members(groups_);
@@ -35,11 +37,31 @@ void RankProcesses::kill() {
   notify(SIGKILL);
 }
 
-bool RankProcesses::sweep(pid_t spared) {
+void RankProcesses::signal_groups(int signal) {
+  forget_empty_groups();
+  for (const pid_t group : groups_) ::killpg(group, signal);
+}
+
+void RankProcesses::kill_group(pid_t rank) {
+  if (descendants_.has_child_in(rank)) ::killpg(rank, SIGKILL);
+}
+
+bool RankProcesses::sweep(const Exempt& exempt) {
   if (!descendants_.has_children()) return true;
   killing_ = killing_ || has_stopped();
-  if (killing_) descendants_.kill_children(spared);
-  return false;
+  if (!killing_ && !(exempt.is_foreign && running_.empty())) return false;
+  std::vector<pid_t> children = descendants_.children();
+  if (children.empty()) return false;  // /proc could not be read
+  if (exempt.is_foreign) std::erase_if(children, exempt.is_foreign);
+  for (const pid_t child : children) {
+    if (killing_ && child != exempt.awaited) ::kill(child, SIGKILL);
+  }
+  return children.empty();
+}
+
+/// A child in a group keeps its id from being reused.
+void RankProcesses::forget_empty_groups() {
+  std::erase_if(groups_, [this](pid_t group) { return !descendants_.has_child_in(group); });
 }
 
 bool RankProcesses::has_stopped() const {

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -16,6 +17,14 @@ namespace muster::launcher {
 /// the real program when the rank is a shell script around it.
 class RankProcesses {
  public:
+  /// Children of the agent that a sweep does not kill.
+  struct Exempt {
+    /// It ends by itself.
+    pid_t awaited = -1;
+    /// If it is set, it tells those that are no part of the attempt.
+    std::function<bool(pid_t)> is_foreign{};
+  };
+
   explicit RankProcesses(os::Subreaper& descendants) : descendants_(descendants) {}
 
   void add(int rank, pid_t pid);
@@ -25,15 +34,19 @@ class RankProcesses {
   void notify(int signal);
   void stop(int signal);
   void kill();
+  /// Unlike notify(), it also reaches what a rank that has ended has left in its group.
+  void signal_groups(int signal);
+  void kill_group(pid_t rank);
 
   /// Kills what is due to be killed, and returns whether all is gone. Call it after stop() and kill(), and
-  /// whenever children have been reaped. The child `spared` is only waited for.
-  [[nodiscard]] bool sweep(pid_t spared);
+  /// whenever children have been reaped.
+  [[nodiscard]] bool sweep(const Exempt& exempt);
   /// Whether no rank has work left, though what they started may be alive.
   bool are_done() const { return running_.empty() && (stop_signal_ == 0 || killing_); }
 
  private:
   bool has_stopped() const;
+  void forget_empty_groups();
 
   os::Subreaper& descendants_;
   /// Only ranks that are not yet reaped, so each id is sure to name the rank's own process group.

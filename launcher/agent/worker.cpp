@@ -7,16 +7,15 @@
 
 #include <muster/error.h>
 
-#include "launcher/agent/output_relay.h"
-#include "launcher/agent/rank_launcher.h"
-#include "launcher/agent/rank_processes.h"
+#include "launcher/agent/attempt.h"
 #include "launcher/exit_statuses.h"
+#include "launcher/io/side_thread.h"
 #include "launcher/network/doorway.h"
 #include "launcher/network/knock.h"
 #include "launcher/network/port_reservation.h"
+#include "launcher/words.h"
 #include "os/process.h"
 #include "os/signals.h"
-#include "os/subreaper.h"
 #include "os/tcp.h"
 
 namespace muster::launcher {
@@ -25,19 +24,32 @@ namespace {
 constexpr std::chrono::seconds kProbeTime{10};
 /// Once one address has answered, for another that all hosts may share.
 constexpr std::chrono::milliseconds kProbeLinger{300};
+/// How long the keeper leaves a worker that has killed its ranks to clear up.
+constexpr std::chrono::seconds kClearingTime{10};
+
+cluster::Probed answer_to(const cluster::Probe& probe) {
+  cluster::Probed probed;
+  for (const os::FileDescriptor& socket :
+       knock(probe.addresses, probe.port, probe.token, kProbeTime, kProbeLinger)) {
+    probed.sources.push_back(socket ? os::address_of(socket.get()) : "");
+  }
+  return probed;
+}
 
 class Worker {
  public:
-  Worker(ByteStream link, os::FileDescriptor lifeline, const std::vector<int>& signals)
-      : lifeline_(loop_, std::move(lifeline)),
-        signals_(loop_, os::open_signal_queue(signals)),
-        link_(loop_, std::move(link), link_handlers()) {}
+  explicit Worker(Inheritance inheritance)
+      : heartbeats_(inheritance.heartbeats),
+        backstop_(inheritance.backstop),
+        lifeline_(loop_, std::move(inheritance.lifeline)),
+        signals_(loop_, os::open_signal_queue(inheritance.for_ranks)),
+        link_(loop_, std::move(inheritance.link), link_handlers()) {}
 
   void run() {
     lifeline_.when_readable([this] { close(); });
     watch_signals();
     loop_.run();
-    if (fault_) throw Error("the agent's link broke: " + *fault_);
+    if (fault_) throw Error(*fault_);
   }
 
  private:
@@ -45,7 +57,7 @@ class Worker {
     return {.on_message = [this](const cluster::ToAgent& message) { obey(message); },
             .on_close =
                 [this](const std::optional<std::string>& fault) {
-                  fault_ = fault;
+                  if (fault && !fault_) fault_ = "the agent's link broke: " + *fault;
                   close();
                 }};
   }
@@ -58,21 +70,22 @@ class Worker {
     }
   }
 
-  void on(const cluster::Assign& job) { link_.send(launcher_.emplace(job, descriptor_limit_).survey()); }
+  void on(const cluster::Assign& job) {
+    supply_.emplace(loop_, launcher_.emplace(job, descriptor_limit_), heartbeats_, descendants_);
+    link_.send(launcher_->survey());
+    lease_ = Lease(job.lease, clock_.now());
+    send_pulse();
+    tick();
+  }
 
   void on(const cluster::OpenBeacon& request) {
     beacon_.emplace(loop_, os::kAllInterfaces, reserve_port(), Doorway::Rules{.greeting = request.token});
     link_.send(cluster::BeaconOpened{beacon_->port()});
   }
 
-  // It blocks, but there is nothing else to do yet.
   void on(const cluster::Probe& probe) {
-    cluster::Probed probed;
-    for (const os::FileDescriptor& socket :
-         knock(probe.addresses, probe.port, probe.token, kProbeTime, kProbeLinger)) {
-      probed.sources.push_back(socket ? os::address_of(socket.get()) : "");
-    }
-    link_.send(probed);
+    if (!prober_) prober_.emplace(loop_);
+    prober_->submit([this, probe] { return [this, probed = answer_to(probe)] { link_.send(probed); }; });
   }
 
   void on(const cluster::ReservePort& request) {
@@ -80,57 +93,89 @@ class Worker {
   }
 
   void on(const cluster::Start& start) {
-    ranks_.emplace(descendants_);
-    int local_rank = 0;
-    try {
-      pmix_.emplace(loop_, start, launcher_.value().variables_of(start.ranks.at(0).program),
-                    [this](const cluster::FromAgent& message) { link_.send(message); });
-      for (; local_rank < std::ssize(start.ranks); ++local_rank) {
-        adopt(start.ranks[local_rank].rank, launcher_.value().start(start, local_rank, *pmix_));
-      }
-    } catch (const std::system_error& error) {
-      link_.send(cluster::StartFailed{launcher_->explain(error, start.ranks.at(local_rank).program)});
+    attempt_.emplace(Attempt::Setting{loop_, link_, output_, clock_, descendants_, tree_, launcher_.value(),
+                                      supply_.value()},
+                     start);
+    if (const std::optional<cluster::Obstacle> obstacle = attempt_->start_ranks()) {
+      link_.send(cluster::StartFailed{*obstacle});
       // Finding the processes to kill takes a descriptor, and perhaps none is left.
       output_.drain();
+      supply_->dismiss_standbys();
       on(cluster::Kill{});
     }
-  }
-
-  void on(const cluster::Notify& notify) {
-    if (ranks_) ranks_->notify(notify.signal);
+    check_lease();
   }
 
   void on(cluster::Finish) {
-    if (ranks_) output_.when_closed([this] { on(cluster::Kill{}); });
-  }
-
-  void on(const cluster::Stop& stop) {
-    if (ranks_) ranks_->stop(stop.signal);
-    check_for_end();
-  }
-
-  void on(cluster::Kill) {
-    if (ranks_) ranks_->kill();
-    check_for_end();
-  }
-
-  void on(const cluster::Input& input) {
-    if (input.bytes.empty()) input_.reset();
-    if (input_) input_->write(input.bytes);
+    if (supply_) supply_->dismiss_standbys();
+    if (attempt_) output_.when_closed([this] { on(cluster::Kill{}); });
   }
 
   void on(const cluster::OutputTaken& taken) { output_.acknowledge(taken.stream); }
 
-  void on(cluster::Renew) {}
-  void on(cluster::Hold) {}
-  void on(cluster::ShowBacktrace) { link_.send(cluster::BacktraceShown{}); }
-
-  void on(const cluster::RankMap& map) {
-    if (pmix_) pmix_->on(map);
+  void on(const cluster::ShowBacktrace& request) {
+    attempt_ ? attempt_->on(request) : link_.send(cluster::BacktraceShown{});
   }
 
-  void on(const cluster::Fence& fence) {
-    if (pmix_) pmix_->on(fence);
+  void on(const cluster::Stop& stop) {
+    if (attempt_) attempt_->on(stop);
+    check_for_end();
+  }
+
+  void on(cluster::Kill kill) {
+    if (attempt_) attempt_->on(kill);
+    check_for_end();
+  }
+
+  /// The other messages concern the attempt alone.
+  void on(const auto& message) {
+    if (attempt_) attempt_->on(message);
+  }
+
+  void on(cluster::Renew) {
+    const Moment now = clock_.now();
+    const std::optional<Moment> asked_at = std::exchange(asked_at_, std::nullopt);
+    if (lease_.is_held() || asked_at) lease_.renew(lease_.is_held() ? now : *asked_at);
+    if (asked_at) {
+      // A stall may have used up much of what this answer has given.
+      const std::chrono::milliseconds interval = launcher_.value().job().pulse_interval;
+      const bool is_stale = now.since_boot - asked_at->since_boot > interval;
+      pulse_timer_.set(std::chrono::steady_clock::now() + (is_stale ? 0 * interval : interval),
+                       [this] { send_pulse(); });
+    }
+    check_lease();
+  }
+
+  void on(cluster::Hold) {
+    lease_.hold();
+    check_lease();
+  }
+
+  void send_pulse() {
+    if (closing_) return;
+    asked_at_ = clock_.now();
+    link_.send(attempt_ ? cluster::Pulse{attempt_->signs()} : cluster::Pulse{});
+  }
+
+  void tick() {
+    check_lease();
+    if (closing_) return;
+    if (attempt_) attempt_->tick();
+    tick_timer_.set(std::chrono::steady_clock::now() + cluster::kPulseInterval, [this] { tick(); });
+  }
+
+  void check_lease() {
+    if (closing_) return;
+    const Moment now = clock_.now();
+    const Lease::State state = lease_.state(now);
+    if (state == Lease::State::Over) {
+      fault_ =
+          "the agent has had no answer for " + in_seconds(lease_.length()) + ", and has killed its ranks";
+      return close();
+    }
+    if (attempt_) attempt_->show_lease_end(lease_.backstop(now));
+    if (attempt_) attempt_->set_suspended(state == Lease::State::InDoubt);
+    backstop_.set(lease_.backstop(now));
   }
 
   /// In a range, the old port is given up first, since it may be the only one. Otherwise the new one differs
@@ -144,17 +189,6 @@ class Worker {
     return port_->port();
   }
 
-  void adopt(int rank, StartedRank started) {
-    ranks_->add(rank, started.pid);
-    output_.add(rank, cluster::Stream::Stdout, std::move(started.out));
-    if (started.err) output_.add(rank, cluster::Stream::Stderr, std::move(started.err));
-    if (started.in) {
-      const auto ask_for_more = [this] { link_.send(cluster::InputWanted{}); };
-      input_.emplace(loop_, std::move(started.in), ask_for_more);
-      ask_for_more();
-    }
-  }
-
   void watch_signals() {
     signals_.when_readable([this] {
       if (const auto signal = os::take_signal(signals_.fd())) on(*signal);
@@ -163,70 +197,69 @@ class Worker {
   }
 
   void on(os::Signal signal) {
-    switch (signal.number) {
-      case SIGCHLD: return reap(signal.sender);
-      case SIGTERM: return link_.send(cluster::Cancelled{});
-      default: return on(cluster::Notify{signal.number});
-    }
+    if (signal.number == SIGCHLD) return reap(signal.sender);
+    if (signal.number == SIGTERM) return link_.send(cluster::Cancelled{});
+    if (signal.number == SIGUSR1) link_.send(cluster::Warned{});
+    on(cluster::Notify{signal.number});
   }
 
   /// If several ranks have ended, `first` leads: the others may have died of its death.
   void reap(pid_t first) {
     while (const auto child = descendants_.reap(first)) {
-      if (!ranks_ || !pmix_) continue;
-      if (child->pid == pmix_->server()) pmix_->on_server_ended(child->status);
-      if (const std::optional<int> rank = ranks_->remove(child->pid); rank && !closing_) {
-        link_.send(
-            cluster::RankEnded{*rank, child->status.code, child->status.signal, pmix_->state_of(*rank)});
-      }
+      if (supply_) supply_->on_reaped(child->pid);
+      const std::optional<cluster::RankEnded> ended = attempt_ ? attempt_->on_reaped(*child) : std::nullopt;
+      if (ended && !closing_) link_.send(*ended);
     }
     check_for_end();
   }
 
-  // The PMIx server is not killed with the ranks: it removes the files that they leave, and ends by itself.
   void check_for_end() {
-    if (!ranks_) return;
-    const bool all_gone = ranks_->sweep(pmix_ ? pmix_->server() : -1);
-    if (pmix_ && ranks_->are_done()) pmix_->stop();
-    if (!all_gone) return;
-    ranks_.reset();
-    pmix_.reset();
-    input_.reset();
-    output_.drain();
+    if (!attempt_ || !attempt_->sweep()) return;
+    attempt_.reset();
     closing_ ? loop_.stop() : link_.send(cluster::Idle{});
   }
 
   /// The ranks' deaths are not reported then: the cause is the agent's own end.
   void close() {
     closing_ = true;
-    ranks_ ? on(cluster::Kill{}) : loop_.stop();
+    backstop_.set(clock_.now().since_boot + kClearingTime);
+    if (supply_) supply_->dismiss_standbys();
+    attempt_ ? on(cluster::Kill{}) : loop_.stop();
   }
 
+  HeartbeatFolder& heartbeats_;
+  SharedDeadline& backstop_;
   os::Subreaper descendants_;
-  /// The user's limit, which the ranks get back. The worker itself needs two descriptors for each of them.
+  os::ProcessTree tree_;
+  /// The user's limit, which the ranks get back. The worker itself needs a few descriptors for each of them.
   rlimit descriptor_limit_ = os::raise_descriptor_limit();
   EventLoop loop_;
   Watch lifeline_;
   Watch signals_;
   LinkToSupervisor link_;
   OutputRelay output_{loop_, link_};
+  AgentClock clock_;
+  Lease lease_;
+  Timer tick_timer_{loop_};
+  Timer pulse_timer_{loop_};
+  /// When the Pulse was sent that awaits its answer, if one does.
+  std::optional<Moment> asked_at_;
   std::optional<RankLauncher> launcher_;
+  std::optional<RankSupply> supply_;
   std::optional<PortReservation> port_;
   std::optional<Doorway> beacon_;
-  /// These two are empty while the agent is idle.
-  std::optional<RankProcesses> ranks_;
-  std::optional<pmix::Service> pmix_;
-  /// The stdin of the rank that has one.
-  std::optional<Outlet> input_;
+  std::optional<SideThread> prober_;
+  /// Empty while the agent is idle.
+  std::optional<Attempt> attempt_;
   bool closing_ = false;
   std::optional<std::string> fault_;
 };
 
 }  // namespace
 
-void run_worker(ByteStream link, os::FileDescriptor lifeline, std::vector<int> for_ranks) {
-  for_ranks.push_back(SIGCHLD);
-  Worker(std::move(link), std::move(lifeline), for_ranks).run();
+void run_worker(Inheritance inheritance) {
+  inheritance.for_ranks.push_back(SIGCHLD);
+  Worker(std::move(inheritance)).run();
 }
 
 }  // namespace muster::launcher

@@ -1,13 +1,169 @@
 #include "runtime/link/agent_link.h"
 
+#include <poll.h>
+#include <pthread.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+#include <cstdlib>
+#include <map>
+#include <mutex>
+#include <string>
+#include <system_error>
+#include <thread>
+
+#include <muster/error.h>
+
+#include "cluster/backstop.h"
+#include "cluster/rank_link.h"
+#include "os/local_socket.h"
+
 namespace muster::link {
+namespace {
 
-void join_agent() {}
-
-std::optional<std::int64_t> checkpoint_known_to_launcher(const std::filesystem::path&) {
-  return std::nullopt;
+ino_t inode_of(int descriptor) {
+  struct stat file{};
+  return ::fstat(descriptor, &file) == 0 ? file.st_ino : 0;
 }
 
-void report_checkpoint(const std::filesystem::path&, std::int64_t, bool) {}
+struct AgentLink {
+  /// Or -1. A program may close descriptors that it does not own, and get their numbers again.
+  int socket() const {
+    const int number = descriptor;
+    return number >= 0 && inode_of(number) == inode ? number : -1;
+  }
+
+  std::once_flag joined;
+  std::atomic<int> descriptor = -1;
+  ino_t inode = 0;
+  std::map<std::string, std::int64_t> checkpoints;
+};
+
+// Threads use it up to the end of the process.
+AgentLink& own_link() {
+  static AgentLink& link = *new AgentLink;
+  return link;
+}
+
+/// It does not wait for stderr, whose reader is the agent.
+[[noreturn]] void end_process(std::string_view line) {
+  pollfd errors{STDERR_FILENO, POLLOUT, 0};
+  if (::poll(&errors, 1, 0) == 1 && errors.revents == POLLOUT)
+    static_cast<void>(os::write_all(STDERR_FILENO, line));
+  ::kill(::getpid(), SIGKILL);
+  ::_exit(128 + SIGKILL);  // the first process of a container is proof against its own signals
+}
+
+void keep_pulse() {
+  ::pthread_setname_np(::pthread_self(), "muster-pulse");
+  cluster::Vitals& vitals = cluster::own_vitals();
+  cluster::Backstop backstop;
+  for (int socket = 0; (socket = own_link().socket()) >= 0;) {
+    ++vitals.pulse;
+    if (os::has_hung_up(socket) && own_link().socket() == socket)
+      end_process("muster: this rank ends, since its agent has gone\n");
+    if (backstop.is_due(std::chrono::nanoseconds(vitals.lease_end_ns)))
+      end_process("muster: this rank ends, since its agent has stalled for too long\n");
+    // Not a poll of the socket, which would keep it open if the program closed it.
+    std::this_thread::sleep_for(cluster::kPulseInterval);
+  }
+}
+
+/// Returns false if no thread can be had.
+bool start_pulse() {
+  sigset_t all;
+  sigset_t before;
+  ::sigfillset(&all);
+  ::pthread_sigmask(SIG_SETMASK, &all, &before);
+  bool started = true;
+  try {
+    std::thread(keep_pulse).detach();
+  } catch (const std::system_error&) {
+    started = false;
+  }
+  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return started;
+}
+
+/// A forked copy is not the rank, and must not keep the link open when the rank has left.
+void leave_link() {
+  if (const int socket = own_link().socket(); socket >= 0) ::close(socket);
+  own_link().descriptor = -1;
+}
+
+/// Nothing unless `muster` is the innermost launcher: another one's ranks inherit its variables too.
+std::optional<cluster::Hello> own_hello(cluster::Variables variables) {
+  variables.try_emplace("MASTER_PORT", "1");  // a standby has none yet
+  try {
+    const cluster::RankEnvironment rank = cluster::read_rank_environment(variables);
+    if (rank.launcher != cluster::Launcher::Muster) return std::nullopt;
+    return cluster::Hello{cluster::value_of(variables, cluster::kAgentTokenVariable), rank.rank,
+                          rank.world_size};
+  } catch (const InputError&) {
+    return std::nullopt;  // World says what is wrong
+  }
+}
+
+/// What a wrapper or the program has set by itself stands, as it would have after an ordinary start.
+void apply(const cluster::Change& change) {
+  const char* const now = std::getenv(change.name.c_str());
+  if (now ? change.from != now : change.from.has_value()) return;
+  change.to ? ::setenv(change.name.c_str(), change.to->c_str(), 1) : ::unsetenv(change.name.c_str());
+}
+
+/// Returns false if the agent hangs up instead.
+bool await_welcome(int socket) {
+  for (std::optional<os::Packet> packet; (packet = os::receive_packet(socket)) && !packet->bytes.empty();) {
+    const std::optional<cluster::RankMessage> message = cluster::message_in(packet->bytes);
+    if (!message) continue;
+    if (std::holds_alternative<cluster::Welcome>(*message)) return true;
+    if (const auto* change = std::get_if<cluster::Change>(&*message)) apply(*change);
+    if (const auto* checkpoint = std::get_if<cluster::Checkpointed>(&*message))
+      own_link().checkpoints[checkpoint->folder] = checkpoint->step;
+  }
+  return false;
+}
+
+void join() {
+  const cluster::Variables variables = cluster::process_variables();
+  const std::string name = cluster::value_of(variables, cluster::kAgentSocketVariable);
+  const std::optional<cluster::Hello> hello = name.empty() ? std::nullopt : own_hello(variables);
+  if (!hello) return;
+
+  os::FileDescriptor socket = os::connect_locally(name);
+  if (!socket || !os::peer_of_own_user(socket.get()) ||
+      !os::send_packet(socket.get(), cluster::packet_of(*hello), cluster::own_vitals_descriptor()) ||
+      !await_welcome(socket.get())) {
+    if (variables.contains(cluster::kStandbyVariable))
+      end_process("muster: this process was started as a standby, but its agent does not take it\n");
+    return;
+  }
+  own_link().inode = inode_of(socket.get());
+  own_link().descriptor = socket.release();
+  ::pthread_atfork(nullptr, nullptr, leave_link);
+  if (!start_pulse()) leave_link();  // or it would look frozen
+}
+
+/// Links are not followed: the name must stay the same when the folder has vanished.
+std::string name_of(const std::filesystem::path& folder) {
+  std::error_code ignored;
+  return (std::filesystem::absolute(folder, ignored) / "").lexically_normal().parent_path();
+}
+
+}  // namespace
+
+void join_agent() { std::call_once(own_link().joined, join); }
+
+std::optional<std::int64_t> checkpoint_known_to_launcher(const std::filesystem::path& folder) {
+  const auto found = own_link().checkpoints.find(name_of(folder));
+  return found != own_link().checkpoints.end() ? std::optional(found->second) : std::nullopt;
+}
+
+void report_checkpoint(const std::filesystem::path& folder, std::int64_t step, bool saved) {
+  if (const int socket = own_link().socket(); socket >= 0)
+    os::send_packet(socket, cluster::packet_of(cluster::Checkpointed{name_of(folder), step, saved}));
+}
 
 }  // namespace muster::link

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+
+#include "cluster/link_messages.h"
+
+/// What a rank of the runtime and its agent say to each other, over a local socket that the rank calls:
+///
+///     rank:   Hello (with its Vitals)                                      Checkpointed...
+///     agent:                           Change...  Checkpointed...  Welcome
+///
+/// An agent that refuses a caller hangs up. A standby gets its answer when its attempt begins. After Welcome
+/// the agent hangs up only when the rank must end.
+///
+/// A packet is one message: its kind, and the name and value of each field, with a zero byte after each. So
+/// paths and variables travel as they are. A program and `muster` may be of different versions, so unknown
+/// kinds and fields are passed over: add to them, and change none.
+namespace muster::cluster {
+
+/// The name of the agent's socket.
+inline constexpr const char* kAgentSocketVariable = "MUSTER_AGENT_SOCKET";
+/// What tells the agent which of its ranks calls.
+inline constexpr const char* kAgentTokenVariable = "MUSTER_AGENT_TOKEN";
+/// Set in a process that was started ahead of its attempt.
+inline constexpr const char* kStandbyVariable = "MUSTER_STANDBY";
+
+struct Hello {
+  std::string token{};
+  /// What the caller takes itself for.
+  int rank = 0;
+  int world_size = 0;
+};
+
+/// A variable of the attempt differs from what a standby was started with. Either may be unset.
+struct Change {
+  std::string name{};
+  std::optional<std::string> from{};
+  std::optional<std::string> to{};
+};
+
+struct Welcome {};
+
+using RankMessage = std::variant<Hello, Change, Checkpointed, Welcome>;
+
+std::string packet_of(const RankMessage& message);
+/// Nothing for an unknown kind, or a packet that is malformed.
+std::optional<RankMessage> message_in(std::string_view packet);
+
+}  // namespace muster::cluster

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "launcher/agent/rank_door.h"
+
+namespace muster::launcher {
+
+/// The agent's end of the link to one rank. The rank may run several programs of the runtime in turn, or
+/// none. While one is linked, no other is taken: that would be its child.
+///
+/// A program that has been welcomed ends when this is destroyed.
+class RankLink {
+ public:
+  struct Handlers {
+    std::function<void(const cluster::Checkpointed&)> on_checkpoint;
+    /// A program is about to be welcomed.
+    Callback on_joined;
+  };
+
+  RankLink(EventLoop& loop, RankDoor& door, int rank, int world_size);
+  RankLink(const RankLink&) = delete;
+  RankLink& operator=(const RankLink&) = delete;
+  ~RankLink() { door_.revoke(token_); }
+
+  const std::string& token() const { return token_; }
+  /// Programs wait until this is called. Each is then told the `briefing`, and goes on.
+  void open(const std::vector<cluster::RankMessage>& briefing, Handlers handlers);
+  /// Takes all that the program has sent so far, and notices if it has left.
+  void catch_up();
+
+  bool is_linked() const { return socket_.has_value(); }
+  /// How many programs have called.
+  int programs() const { return programs_; }
+  /// Of the last program, also when that has left. Null if it has shown none.
+  const cluster::Vitals* vitals() const { return vitals_.get(); }
+
+  // These hold for later programs too.
+  void show_lease_end(std::chrono::nanoseconds end);
+  void abandon();
+
+  /// Signals the main thread of the linked program, if there is one, and returns whether that was done.
+  bool signal(int number) const;
+  bool catches(int signal) const;
+
+ private:
+  struct Unmap {
+    void operator()(cluster::Vitals* vitals) const;
+  };
+
+  void admit(RankDoor::Caller caller);
+  void map_vitals(int file);
+  void update_vitals();
+  void listen();
+  void welcome();
+  void send_briefing(std::size_t from);
+
+  EventLoop& loop_;
+  RankDoor& door_;
+  int rank_;
+  int world_size_;
+  std::string token_;
+  /// Packets. It is empty until the link is opened.
+  std::vector<std::string> briefing_;
+  Handlers handlers_;
+  std::chrono::nanoseconds lease_end_{0};
+  bool abandoned_ = false;
+  int programs_ = 0;
+  std::optional<Watch> socket_;
+  pid_t pid_ = 0;
+  std::unique_ptr<cluster::Vitals, Unmap> vitals_;
+};
+
+}  // namespace muster::launcher
