@@ -1,5 +1,7 @@
 #include "launcher/agent/rank_processes.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <csignal>
 #include <vector>
@@ -52,7 +54,9 @@ bool RankProcesses::sweep(const Exempt& exempt) {
   if (!killing_ && !(exempt.is_foreign && running_.empty())) return false;
   std::vector<pid_t> children = descendants_.children();
   if (children.empty()) return false;  // /proc could not be read
-  if (exempt.is_foreign) std::erase_if(children, exempt.is_foreign);
+  std::erase_if(children, [&](pid_t child) {
+    return exempt.is_foreign && !groups_.contains(::getpgid(child)) && exempt.is_foreign(child);
+  });
   for (const pid_t child : children) {
     if (killing_ && child != exempt.awaited) ::kill(child, SIGKILL);
   }

@@ -21,7 +21,7 @@ class RankProcesses {
   struct Exempt {
     /// It ends by itself.
     pid_t awaited = -1;
-    /// If it is set, it tells those that are no part of the attempt.
+    /// If it is set, it tells which of those outside the ranks' groups are no part of the attempt.
     std::function<bool(pid_t)> is_foreign{};
   };
 

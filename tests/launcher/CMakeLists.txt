@@ -1,3 +1,4 @@
+add_subdirectory(agent)
 add_subdirectory(plan)
 
 # It is needed where the runtime is not built, too.
