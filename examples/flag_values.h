@@ -10,6 +10,7 @@
 
 #define CXXOPTS_NO_REGEX
 #include <cxxopts.hpp>
+#include <muster/checkpoint_options.h>
 #include <muster/error.h>
 
 // Reading the examples' command lines. All that is wrong throws muster::InputError.
@@ -62,6 +63,29 @@ inline std::string path(const cxxopts::ParseResult& given, const std::string& fl
     throw muster::InputError("--" + flag + " takes a " + kind + ", not '" + word + "'");
   }
   return word;
+}
+
+/// What both examples have for their checkpoints.
+inline void add_checkpoint_flags(cxxopts::Options& options) {
+  options.add_options(
+      "", {
+              {"checkpoint-every", "steps between checkpoints; 0 for each epoch", text("100"), "STEPS"},
+              {"checkpoint-interval", "the time between checkpoints, in place of steps", text(), "SECONDS"},
+              {"keep", "how many of the newest checkpoints stay", text("3"), "N"},
+              {"fresh", "start from step 0, and move the earlier run to previous-N/"},
+              {"resume-from", "a checkpoint or a run folder to go on from", text(), "PATH"},
+          });
+}
+
+inline muster::CheckpointOptions checkpoint_options(const cxxopts::ParseResult& given) {
+  muster::CheckpointOptions options{.keep = *number<int>(given, "keep", 1),
+                                    .fresh = given["fresh"].as<bool>()};
+  if (const auto seconds = number<double>(given, "checkpoint-interval", 0))
+    options.interval.emplace(*seconds);
+  if (!options.interval || given.count("checkpoint-every") > 0)
+    options.every = *number(given, "checkpoint-every", 0);
+  if (given.count("resume-from") > 0) options.resume_from = path(given, "resume-from", "folder");
+  return options;
 }
 
 }  // namespace flag_values

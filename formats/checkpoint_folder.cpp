@@ -12,6 +12,7 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr std::string_view kDamagedPrefix = "damaged-step-";
+constexpr std::string_view kFormerPrefix = "former-step-";
 
 std::string name_of(std::string_view prefix, std::int64_t step) {
   return std::string(prefix) + std::to_string(step);
@@ -29,6 +30,17 @@ bool is_within(const fs::path& inner, const fs::path& outer) {
   return std::ranges::mismatch(outer, inner).in1 == outer.end();
 }
 
+std::map<std::string, FileDigest> digests_of(const std::map<std::string, FileContents>& files) {
+  std::map<std::string, FileDigest> digests;
+  for (const auto& [name, contents] : files) {
+    Digester digester;
+    digester.add(contents.head);
+    for (const std::string_view piece : contents.rest) digester.add(piece);
+    digests[name] = digester.digest();
+  }
+  return digests;
+}
+
 }  // namespace
 
 CheckpointFolder::CheckpointFolder(const fs::path& run_folder, CheckpointFolderOptions options)
@@ -38,6 +50,7 @@ CheckpointFolder::CheckpointFolder(const fs::path& run_folder, CheckpointFolderO
       warn_(std::move(options.warn)),
       claim_(storage_, path_, options.claim),
       mover_(storage_, run_folder_, claim_) {
+  claim_.explaining([&] { end_revisions(); });
   if (const std::optional<fs::path> target = claim_.explaining([&] { return mover_.finish(); })) {
     warn_("finished moving the earlier run to " + target->string() + ", which had been cut short");
   }
@@ -144,6 +157,37 @@ void CheckpointFolder::commit(Manifest manifest, const std::map<std::string, Fil
     }
   });
   known_whole_ = step;
+}
+
+// A rename cannot replace a folder, so the old one steps aside, under a name by which it is found again.
+void CheckpointFolder::revise(Manifest manifest, const std::map<std::string, FileContents>& files,
+                              const Progress& progress) {
+  const std::int64_t step = manifest.step;
+  claim_.explaining([&] {
+    if (StoredCheckpoint(path_of(step), storage_).manifest().files == digests_of(files)) return;
+    const fs::path draft = claim_.work() / name_of(kStepPrefix, step);
+    try {
+      storage_.remove_quietly(draft);
+      write_draft(draft, std::move(manifest), files, progress);
+      storage_.rename(claim_.guarded(path_of(step)), path_ / name_of(kFormerPrefix, step));
+      storage_.rename(draft, path_of(step));
+    } catch (...) {
+      storage_.remove_quietly(draft);
+      end_revisions();
+      throw;
+    }
+    end_revisions();
+  });
+}
+
+void CheckpointFolder::end_revisions() const {
+  for (const std::int64_t step : storage_.numbered(path_, kFormerPrefix)) {
+    const std::string name = name_of(kFormerPrefix, step);
+    const bool replaced = storage_.exists(path_of(step));
+    if (replaced) storage_.sync_folder(path_);  // a predecessor may not have got that far
+    storage_.rename(claim_.guarded(path_ / name), replaced ? claim_.work() / name : path_of(step));
+    storage_.remove_quietly(claim_.work() / name);
+  }
 }
 
 void CheckpointFolder::write_draft(const fs::path& draft, Manifest manifest,

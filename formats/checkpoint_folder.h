@@ -76,6 +76,11 @@ class CheckpointFolder {
   void commit(Manifest manifest, const std::map<std::string, FileContents>& files,
               const Progress& progress = {});
 
+  /// The same in place of the checkpoint of that step, unless that has the same files. After a failure or a
+  /// crash, the folder has one of the two.
+  void revise(Manifest manifest, const std::map<std::string, FileContents>& files,
+              const Progress& progress = {});
+
   /// Deletes all but the newest `keep`, but only ones older than one that this object has written or found
   /// whole.
   void prune(std::size_t keep);
@@ -83,6 +88,7 @@ class CheckpointFolder {
  private:
   std::filesystem::path set_damaged_aside(std::int64_t step) const;
   std::optional<std::filesystem::path> move_run(const RunFiles& files, const std::filesystem::path& spared);
+  void end_revisions() const;
   void write_draft(const std::filesystem::path& draft, Manifest manifest,
                    const std::map<std::string, FileContents>& files, const Progress& progress) const;
 

@@ -38,10 +38,14 @@ target_link_libraries(muster_link PUBLIC muster::cluster PRIVATE muster::os Thre
 muster_library(signs link/loop_signs.cpp)
 target_link_libraries(muster_signs PUBLIC muster::cluster)
 
+muster_library(run_folder checkpoint/run_folder.cpp)
+target_link_libraries(muster_run_folder PUBLIC muster::formats PRIVATE muster::link muster::log)
+
 muster_library(runtime
   torch_internals.cpp
   checkpoint/checkpoint_store.cpp checkpoint/optimizer_state.cpp checkpoint/safetensors.cpp
-  checkpoint/random_state.cpp checkpoint/state_dict.cpp
+  checkpoint/keeper.cpp checkpoint/random_state.cpp checkpoint/resume.cpp checkpoint/saver.cpp
+  checkpoint/settings.cpp checkpoint/state_dict.cpp
   data/data_loader.cpp data/dataset.cpp data/join.cpp data/prefetcher.cpp data/readers.cpp data/transforms.cpp
   data/batch_plan.cpp
   engine/agreement.cpp engine/engine.cpp engine/evaluator.cpp engine/handler_table.cpp engine/loop.cpp
@@ -61,6 +65,6 @@ muster_uses_torch(muster_runtime CORE)
 target_link_libraries(muster_runtime PRIVATE muster::signs)
 target_link_libraries(muster_runtime
   PUBLIC muster::collectives muster::log
-  PRIVATE muster::data_files muster::formats muster::link muster::loggers muster::os ZLIB::ZLIB ${CMAKE_DL_LIBS})
+  PRIVATE muster::data_files muster::formats muster::link muster::loggers muster::os muster::run_folder ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
 add_subdirectory(trainer)

@@ -15,12 +15,12 @@ Flags parse_flags(int argc, char** argv) {
           {"global-batch", "samples in a step, over all ranks", text("128"), "N"},
           {"lr", "the peak learning rate", text("0.1"), "X"},
           {"seed", "of weights, data order, flips and dropout", text("1"), "N"},
-          {"checkpoint-every", "steps between checkpoints; 0 for each epoch", text("100"), "STEPS"},
           {"backend", "auto, nccl, gloo, mpi or shm", text("auto"), "NAME"},
           {"device", "auto, cpu, cuda or cuda:N", text("auto"), "NAME"},
           {"reproducible", "cut batches into K shards, for the same bits on 1 to K ranks", text("0"), "K"},
           {"crash-at", "the last rank kills itself at this step, on the first attempt only", text(), "STEP"},
       });
+  add_checkpoint_flags(options);
   const cxxopts::ParseResult given = parse(options, argc, argv);
   return {.data = path(given, "data", "folder"),
           .output = path(given, "output", "folder"),
@@ -29,7 +29,7 @@ Flags parse_flags(int argc, char** argv) {
           .global_batch = *number(given, "global-batch", 1),
           .lr = *number<double>(given, "lr", 0),
           .seed = *number<std::uint64_t>(given, "seed", 0),
-          .checkpoint_every = *number(given, "checkpoint-every", 0),
+          .checkpoints = checkpoint_options(given),
           .backend = given["backend"].as<std::string>(),
           .device = given["device"].as<std::string>(),
           .reproducible = *number<int>(given, "reproducible", 0),

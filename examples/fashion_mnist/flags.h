@@ -5,6 +5,8 @@
 #include <optional>
 #include <string>
 
+#include <muster/checkpoint_options.h>
+
 struct Flags {
   std::filesystem::path data;
   std::filesystem::path output;
@@ -13,7 +15,7 @@ struct Flags {
   std::int64_t global_batch;
   double lr;
   std::uint64_t seed;
-  std::int64_t checkpoint_every;
+  muster::CheckpointOptions checkpoints;
   std::string backend;
   std::string device;
   int reproducible;

@@ -38,7 +38,7 @@ int main(int argc, char** argv) try {
   auto trainer = muster::make_trainer(world, model, optimizer, [&](const muster::Batch& batch) {
     return torch::cross_entropy_loss(model(batch.data), batch.target);
   });
-  trainer.attach(muster::Checkpoint(flags.output, {.every = flags.checkpoint_every}));
+  trainer.attach(muster::Checkpoint(flags.output, flags.checkpoints));
   trainer.attach(muster::MetricsLog(flags.output));
   trainer.attach(muster::ProgressBar());
 

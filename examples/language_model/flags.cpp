@@ -31,11 +31,11 @@ Flags parse_flags(int argc, char** argv) {
           {"layers", "transformer blocks", text("2"), "N"},
           {"heads", "attention heads; each adds 16 to the width", text("4"), "N"},
           {"seed", "of weights, data order and dropout", text("1"), "N"},
-          {"checkpoint-every", "steps between checkpoints; 0 for each epoch", text("100"), "STEPS"},
           {"backend", "what carries tensors between the ranks", text("auto"), "NAME"},
           {"device", "auto, cpu or cuda", text("auto"), "NAME"},
           {"reproducible", "cut batches into K shards, for the same bits on 1 to K ranks", text("0"), "K"},
       });
+  add_checkpoint_flags(options);
   const cxxopts::ParseResult given = parse(options, argc, argv);
   return {.text = path(given, "text", "file"),
           .output = path(given, "output", "folder"),
@@ -48,7 +48,7 @@ Flags parse_flags(int argc, char** argv) {
           .layers = *number<int>(given, "layers", 1),
           .heads = *number<int>(given, "heads", 1),
           .seed = *number<std::uint64_t>(given, "seed", 0),
-          .checkpoint_every = *number(given, "checkpoint-every", 0),
+          .checkpoints = checkpoint_options(given),
           .backend = given["backend"].as<std::string>(),
           .device = given["device"].as<std::string>(),
           .reproducible = *number<int>(given, "reproducible", 0)};

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <string>
 
+#include <muster/checkpoint_options.h>
 #include <muster/precision.h>
 
 struct Flags {
@@ -18,7 +19,7 @@ struct Flags {
   std::int64_t layers;
   std::int64_t heads;
   std::uint64_t seed;
-  std::int64_t checkpoint_every;
+  muster::CheckpointOptions checkpoints;
   std::string backend;
   std::string device;
   int reproducible;

@@ -48,7 +48,7 @@ int main(int argc, char** argv) try {
   const muster::TrainerOptions options = {
       .accumulation = flags.accumulation, .precision = flags.precision, .max_gradient_norm = 1.0};
   auto trainer = muster::make_trainer(world, model, optimizer, loss, options);
-  trainer.attach(muster::Checkpoint(flags.output, {.every = flags.checkpoint_every}));
+  trainer.attach(muster::Checkpoint(flags.output, flags.checkpoints));
   trainer.attach(muster::MetricsLog(flags.output));
   trainer.attach(muster::ProgressBar());
 

@@ -43,6 +43,17 @@ T number_in(const StateDict& state, const std::string& name) {
   return tensor_in(state, name, number(T{})).template item<T>();
 }
 
+/// More steps, batches or events than any run has, and few enough to compute with.
+inline constexpr std::int64_t kMostCounted = std::int64_t{1} << 40;
+
+/// A whole number from 0 to `most`.
+inline std::int64_t count_in(const StateDict& state, const std::string& name,
+                             std::int64_t most = kMostCounted) {
+  const auto count = number_in<std::int64_t>(state, name);
+  if (count >= 0 && count <= most) return count;
+  throw InputError(c10::str("'", name, "' is ", count, ", but must be from 0 to ", most));
+}
+
 inline at::Tensor text(std::string_view value) {
   at::Tensor bytes = at::empty({std::ssize(value)}, at::kByte);
   value.copy(static_cast<char*>(bytes.data_ptr()), value.size());

@@ -1,5 +1,6 @@
 // LibTorch keys an optimizer's state by address and serialises it with pickle. Here it goes by name:
 // "kind.SGD", "param_groups.0.lr", "state.conv1.weight.momentum_buffer".
+#include <cmath>
 #include <functional>
 #include <map>
 #include <string>
@@ -11,6 +12,7 @@
 #include <torch/optim.h>
 
 #include "runtime/checkpoint/entries.h"
+#include "runtime/checkpoint/settings.h"
 
 namespace muster {
 namespace {
@@ -59,7 +61,7 @@ struct FieldSaver {
 // Takes what it loads out of `left`.
 struct FieldLoader {
   void operator()(const std::string& name, std::int64_t& value) const {
-    value = checkpoint::number_in<std::int64_t>(left, prefix + name);
+    value = checkpoint::count_in(left, prefix + name);
     left.erase(prefix + name);
   }
   void operator()(const std::string& name, at::Tensor& value) const {
@@ -98,26 +100,86 @@ std::map<std::string, Member> parameters_by_prefix(const optim::Optimizer& optim
 
 std::string rate_name(std::size_t group) { return c10::str("param_groups.", group, ".lr"); }
 
+// All but the rate.
+Hyperparameters options_of(const optim::OptimizerOptions& any) {
+  const auto of_adam = [](const auto& adam) -> Hyperparameters {
+    return {{"beta1", std::get<0>(adam.betas())},
+            {"beta2", std::get<1>(adam.betas())},
+            {"eps", adam.eps()},
+            {"weight_decay", adam.weight_decay()},
+            {"amsgrad", adam.amsgrad()}};
+  };
+  if (const auto* adam = dynamic_cast<const optim::AdamOptions*>(&any)) return of_adam(*adam);
+  if (const auto* adam = dynamic_cast<const optim::AdamWOptions*>(&any)) return of_adam(*adam);
+  if (const auto* sgd = dynamic_cast<const optim::SGDOptions*>(&any)) {
+    return {{"momentum", sgd->momentum()},
+            {"dampening", sgd->dampening()},
+            {"weight_decay", sgd->weight_decay()},
+            {"nesterov", sgd->nesterov()}};
+  }
+  if (const auto* ada = dynamic_cast<const optim::AdagradOptions*>(&any))
+    return {{"lr_decay", ada->lr_decay()}, {"weight_decay", ada->weight_decay()}, {"eps", ada->eps()}};
+  if (const auto* rms = dynamic_cast<const optim::RMSpropOptions*>(&any)) {
+    return {{"alpha", rms->alpha()},
+            {"eps", rms->eps()},
+            {"weight_decay", rms->weight_decay()},
+            {"momentum", rms->momentum()},
+            {"centered", rms->centered()}};
+  }
+  if (const auto* lars = dynamic_cast<const LarsOptions*>(&any)) {
+    return {{"momentum", lars->momentum()}, {"weight_decay", lars->weight_decay()},
+            {"nesterov", lars->nesterov()}, {"trust_coefficient", lars->trust_coefficient()},
+            {"eps", lars->eps()},           {"adapt", lars->adapt()}};
+  }
+  return {};
+}
+
+// The saved rate may have come a long way from the one that the run began with, so a new one scales it.
+Setting first_rate(optim::OptimizerOptions& options) {
+  const double now = options.get_lr();
+  const auto reapply = [&options, now](const std::string& text) {
+    const double before = checkpoint::number_of(text);
+    options.set_lr(before > 0 ? now * (options.get_lr() / before) : now);
+  };
+  return {.value = now, .reapply = reapply};
+}
+
+// "lr" and so on for the first group, and "group1.lr" for the others.
+Settings settings_of(optim::Optimizer& optimizer) {
+  Settings settings;
+  for (std::size_t group = 0; group < optimizer.param_groups().size(); ++group) {
+    optim::OptimizerOptions& options = optimizer.param_groups()[group].options();
+    const std::string prefix = group == 0 ? "" : c10::str("group", group, ".");
+    settings[prefix + "lr"] = first_rate(options);
+    for (const auto& [name, value] : options_of(options)) settings[prefix + name] = {value};
+  }
+  return settings;
+}
+
 // How one kind of optimizer gives and takes the state of a parameter, under names that start with `prefix`.
 struct StateAccess {
+  using Function = std::function<void(const Member& member, const std::string& prefix, StateDict& entries)>;
+
   std::string kind;
-  std::function<void(const Member& member, const std::string& prefix, StateDict& saved)> save;
-  std::function<void(const Member& member, const std::string& prefix, StateDict& left)> load;
-  bool collective = false;
+  Function save;
+  Function load;          // takes what it loads out of the entries
+  Function save_share{};  // if it is sharded
 };
 
 Stateful stateful_through(const StateAccess& access, optim::Optimizer& optimizer,
                           const torch::nn::Module& module) {
-  const auto save = [&optimizer, &module, access] {
-    StateDict saved = {{"kind." + access.kind, at::empty({0}, at::kByte)}};
-    for (std::size_t group = 0; group < optimizer.param_groups().size(); ++group) {
-      saved[rate_name(group)] = checkpoint::number(optimizer.param_groups()[group].options().get_lr());
-    }
-    for (const auto& [prefix, member] : parameters_by_prefix(optimizer, module)) {
-      if (optimizer.state().count(member.parameter.unsafeGetTensorImpl()) > 0)
-        access.save(member, prefix, saved);
-    }
-    return saved;
+  const auto save_by = [&](const StateAccess::Function& save) -> std::function<StateDict()> {
+    if (!save) return {};
+    return [&optimizer, &module, kind = access.kind, save] {
+      StateDict saved = {{"kind." + kind, at::empty({0}, at::kByte)}};
+      for (std::size_t group = 0; group < optimizer.param_groups().size(); ++group) {
+        saved[rate_name(group)] = checkpoint::number(optimizer.param_groups()[group].options().get_lr());
+      }
+      for (const auto& [prefix, member] : parameters_by_prefix(optimizer, module)) {
+        if (optimizer.state().count(member.parameter.unsafeGetTensorImpl()) > 0) save(member, prefix, saved);
+      }
+      return saved;
+    };
   };
   const auto load = [&optimizer, &module, access](StateDict left) {
     if (left.erase("kind." + access.kind) == 0) {
@@ -126,7 +188,9 @@ Stateful stateful_through(const StateAccess& access, optim::Optimizer& optimizer
                        " and is now " + access.kind);
     }
     for (std::size_t group = 0; group < optimizer.param_groups().size(); ++group) {
-      optimizer.param_groups()[group].options().set_lr(checkpoint::number_in<double>(left, rate_name(group)));
+      const auto rate = checkpoint::number_in<double>(left, rate_name(group));
+      if (!std::isfinite(rate) || rate < 0) throw InputError(c10::str("'", rate_name(group), "' is ", rate));
+      optimizer.param_groups()[group].options().set_lr(rate);
       left.erase(rate_name(group));
     }
     for (const auto& [prefix, member] : parameters_by_prefix(optimizer, module)) {
@@ -137,7 +201,11 @@ Stateful stateful_through(const StateAccess& access, optim::Optimizer& optimizer
     if (!left.empty())
       throw InputError("'" + left.begin()->first + "' was saved but is not in the optimizer");
   };
-  return {.save = save, .load = load, .collective = access.collective};
+  return {.save = save_by(access.save),
+          .load = load,
+          .collective = access.save_share != nullptr,
+          .settings = [&optimizer] { return settings_of(optimizer); },
+          .save_share = save_by(access.save_share)};
 }
 
 template <typename ParamState, typename Options>
@@ -169,7 +237,13 @@ Stateful stateful(optim::Optimizer& optimizer, const torch::nn::Module& module) 
     const auto load = [fused](const Member& member, const std::string& prefix, StateDict& left) {
       fused->take_state(member.parameter, *member.options, prefix, left);
     };
-    return stateful_through({fused->kind(), save, load, ranks.has_value()}, optimizer, module);
+    StateAccess access{fused->kind(), save, load};
+    if (ranks) {
+      access.save_share = [fused](const Member& member, const std::string& prefix, StateDict& saved) {
+        saved.merge(fused->shared_state(member.parameter, prefix));
+      };
+    }
+    return stateful_through(access, optimizer, module);
   }
   if (dynamic_cast<optim::SGD*>(&optimizer))
     return stateful_as<optim::SGDParamState, optim::SGDOptions>("SGD", optimizer, module);

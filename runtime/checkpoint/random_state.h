@@ -8,4 +8,7 @@ namespace muster::checkpoint {
 /// to a GPU, stays as World seeded it.
 Stateful random_state(c10::Device device);
 
+/// Runs `action`, and puts the generators back: for code that an unbroken run would not come by.
+void without_drawing(c10::Device device, const std::function<void()>& action);
+
 }  // namespace muster::checkpoint

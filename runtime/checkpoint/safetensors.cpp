@@ -36,27 +36,39 @@ constexpr ElementType kElementTypes[] = {{at::kBool, "BOOL"},
                                          {at::kFloat8_e5m2, "F8_E5M2"},
                                          {at::kFloat8_e4m3fn, "F8_E4M3"}};
 
-}  // namespace
+std::string_view dtype_of(const std::string& name, const at::Tensor& tensor) {
+  if (!tensor.defined() || tensor.layout() != at::kStrided)
+    throw InputError("'" + name + "' is not a dense tensor");
+  const auto* element = std::ranges::find(kElementTypes, tensor.scalar_type(), &ElementType::type);
+  if (element != std::end(kElementTypes)) return element->name;
+  throw InputError(c10::str("'", name, "' has the type ", tensor.scalar_type(), ", which safetensors lacks"));
+}
 
-std::string checkpoint::to_bytes(const StateDict& tensors) {
-  std::vector<at::Tensor> packed;
+std::vector<formats::TensorView> views_of(const StateDict& tensors, std::vector<at::Tensor>& packed) {
   std::vector<formats::TensorView> views;
   for (const auto& [name, tensor] : tensors) {
-    if (!tensor.defined() || tensor.layout() != at::kStrided)
-      throw InputError("'" + name + "' is not a dense tensor");
-    const auto* element = std::ranges::find(kElementTypes, tensor.scalar_type(), &ElementType::type);
-    if (element == std::end(kElementTypes)) {
-      throw InputError(
-          c10::str("'", name, "' has the type ", tensor.scalar_type(), ", which safetensors lacks"));
-    }
+    const std::string_view dtype = dtype_of(name, tensor);
     const at::Tensor& own =
         packed.emplace_back(tensor.detach().cpu().resolve_conj().resolve_neg().contiguous());
     views.push_back({.name = name,
-                     .dtype = std::string(element->name),
+                     .dtype = std::string(dtype),
                      .shape = own.sizes().vec(),
                      .data = {static_cast<const char*>(own.const_data_ptr()), own.nbytes()}});
   }
-  return formats::encode_safetensors(std::move(views));
+  return views;
+}
+
+}  // namespace
+
+void checkpoint::check_storable(const std::string& name, const at::Tensor& tensor) { dtype_of(name, tensor); }
+
+formats::FileContents checkpoint::lay_out(const StateDict& tensors, std::vector<at::Tensor>& packed) {
+  return formats::lay_out_safetensors(views_of(tensors, packed));
+}
+
+std::string checkpoint::to_bytes(const StateDict& tensors) {
+  std::vector<at::Tensor> packed;
+  return formats::encode_safetensors(views_of(tensors, packed));
 }
 
 StateDict checkpoint::from_bytes(std::string_view bytes) {

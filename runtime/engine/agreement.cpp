@@ -14,9 +14,12 @@
 namespace muster::detail {
 namespace {
 
-std::int64_t urgency_of(const std::optional<Agreement::Request>& request) {
-  if (!request) return 0;
-  return request->outcome == Outcome::Stopped ? 2 : 1;
+enum Urgency : std::int64_t { kNone, kPreempt, kSuspend, kStop };
+
+Urgency urgency_of(const std::optional<Agreement::Request>& request) {
+  if (!request) return kNone;
+  if (request->outcome == Outcome::Stopped) return kStop;
+  return request->preempts ? kPreempt : kSuspend;
 }
 
 // `own` is empty on a rank that has not asked for this outcome.
@@ -42,6 +45,27 @@ std::map<std::string, double> values_of_rank0(const Communicator& all,
 
 }  // namespace
 
+// A signal that came too late to preempt the run has been answered by its end. Its repeats must not kill the
+// program before it exits, so such a watch stays for good.
+Agreement::Watch::~Watch() {
+  if (has_acted_ || std::uncaught_exceptions() > exceptions_ || !signals_->reason({})) return;
+  [[maybe_unused]] static const auto* const lasting = signals_.release();
+}
+
+std::optional<Agreement::Request> Agreement::Watch::request(Voter::Seconds time_to_save) {
+  const auto now = std::chrono::steady_clock::now();
+  longest_step_ =
+      std::max<Voter::Seconds>(longest_step_, now - std::exchange(last_asked_, now).value_or(now));
+  std::optional<std::string> reason = signals_->reason(longest_step_ + time_to_save);
+  if (!reason) return std::nullopt;
+  return Request{Outcome::Suspended, std::move(*reason), /*preempts=*/true};
+}
+
+void Agreement::Watch::act() {
+  has_acted_ = true;
+  signals_->act();
+}
+
 void Agreement::ask(Request request) {
   if (request.reason.empty()) request.reason = "no reason was given";
   const std::scoped_lock lock(mutex_);
@@ -54,25 +78,37 @@ void Agreement::forget_request() {
 }
 
 Agreement::News Agreement::exchange(const Communicator& all, const State& state,
-                                    const std::map<std::string, double>& measured) {
+                                    const std::map<std::string, double>& measured, Watch* watch) {
+  Voter::Seconds time_to_save{};
+  std::vector<std::int64_t> words;
+  for (const auto& voter : voters_) {
+    const Voter::Urges urges = voter->own_urges();
+    words.insert(words.end(), {urges.save ? 1 : 0, urges.conclude ? 1 : 0});
+    time_to_save += voter->time_to_save();
+  }
+  if (const auto preemption = watch ? watch->request(time_to_save) : std::nullopt) ask(*preemption);
   const std::optional<Request> own = [this] {
     const std::scoped_lock lock(mutex_);
     return std::exchange(request_, std::nullopt);
   }();
   const std::int64_t length = state.epoch_length.value_or(0);
-  std::array<std::int64_t, 6> words = {urgency_of(own),  all.rank() == 0 ? std::ssize(measured) : 0,
-                                       state.epoch_step, -state.epoch_step,
-                                       length,           -length};
-  if (all.size() > 1) all.all_reduce(at::from_blob(words.data(), {words.size()}, at::kLong), ReduceOp::Max);
-  const auto [urgency, values, last_step, minus_first_step, longest, minus_shortest] = words;
+  words.insert(words.end(), {urgency_of(own), all.rank() == 0 ? std::ssize(measured) : 0, state.epoch_step,
+                             -state.epoch_step, length, -length});
+  if (all.size() > 1)
+    all.all_reduce(at::from_blob(words.data(), {std::ssize(words)}, at::kLong), ReduceOp::Max);
+
+  auto next = [word = words.begin()]() mutable { return *word++; };
+  for (const auto& voter : voters_) voter->agreed_on({.save = next() > 0, .conclude = next() > 0});
+  const auto [urgency, values, last_step, minus_first_step, longest, minus_shortest] =
+      std::array{next(), next(), next(), next(), next(), next()};
   if (last_step != -minus_first_step || longest != -minus_shortest) {
     throw InputError("the data has more batches on some ranks than on others; use a DataLoader, or join()");
   }
 
   News news;
-  if (urgency > 0) {
-    news.request = {urgency == 2 ? Outcome::Stopped : Outcome::Suspended,
-                    reason_of_first(all, urgency_of(own) == urgency ? own->reason : "")};
+  if (urgency != kNone) {
+    news.request = {urgency == kStop ? Outcome::Stopped : Outcome::Suspended,
+                    reason_of_first(all, urgency_of(own) == urgency ? own->reason : ""), urgency == kPreempt};
   }
   if (values > 0) news.measured = values_of_rank0(all, measured);
   return news;

@@ -1,14 +1,36 @@
 #pragma once
 
+#include <chrono>
+#include <exception>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include <muster/communicator.h>
 #include <muster/state.h>
 
+#include "runtime/link/preemption.h"
+
 namespace muster::detail {
+
+/// A keeper of checkpoints, which needs all ranks to act at one step.
+class Voter {
+ public:
+  using Seconds = std::chrono::duration<double>;
+  struct Urges {
+    bool save = false;
+    bool conclude = false;  // the save in flight, which has come to its end
+  };
+
+  virtual ~Voter() = default;
+  virtual Urges own_urges() const = 0;
+  /// Gets those that any rank has.
+  virtual void agreed_on(Urges urges) = 0;
+  virtual Seconds time_to_save() const = 0;
+};
 
 /// How the ranks of an engine come to decide together. After each step they exchange a few numbers in the
 /// host's memory, while a GPU is still busy with that step; more travels only if there is news.
@@ -17,22 +39,53 @@ class Agreement {
   struct Request {
     Outcome outcome;
     std::string reason;
+    bool preempts = false;  // a suspension that the program has not asked for
   };
   struct News {
-    std::optional<Request> request;          // of any rank; a stop goes before a suspension
+    std::optional<Request> request;          // of any rank; a stop goes first, and a preemption last
     std::map<std::string, double> measured;  // on rank 0
   };
+
+  /// While it lives, the job is not ended by a signal to make way, but asks to be preempted.
+  class Watch {
+   public:
+    explicit Watch(int rank) : signals_(std::make_unique<link::PreemptionWatch>(rank)) {}
+    ~Watch();
+
+    /// Reckons that the next call may be as far away as the farthest so far, which spanned a validation.
+    std::optional<Request> request(Voter::Seconds time_to_save);
+    /// Every rank calls this once they have agreed to be preempted.
+    void act();
+
+   private:
+    std::unique_ptr<link::PreemptionWatch> signals_;
+    std::optional<std::chrono::steady_clock::time_point> last_asked_;
+    Voter::Seconds longest_step_{};
+    bool has_acted_ = false;
+    int exceptions_ = std::uncaught_exceptions();
+  };
+
+  /// All ranks must add the same.
+  void add(std::shared_ptr<Voter> voter) { voters_.push_back(std::move(voter)); }
+  bool has_voters() const { return !voters_.empty(); }
 
   /// Thread-safe. It is passed on by the next exchange.
   void ask(Request request);
   void forget_request();
 
   /// Collective. Throws InputError if the ranks are not at the same place.
-  News exchange(const Communicator& all, const State& state, const std::map<std::string, double>& measured);
+  News exchange(const Communicator& all, const State& state, const std::map<std::string, double>& measured,
+                Watch* watch);
 
  private:
   std::mutex mutex_;
   std::optional<Request> request_;
+  std::vector<std::shared_ptr<Voter>> voters_;
 };
+
+/// What all ranks throw once they have made way.
+inline Preempted preempted_at(std::int64_t step, const std::string& reason) {
+  return Preempted{c10::str("preempted after step ", step, ": ", reason, "; run the same command to go on")};
+}
 
 }  // namespace muster::detail

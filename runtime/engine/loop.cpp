@@ -6,6 +6,7 @@
 
 #include "collectives/rank0_scope.h"
 #include "runtime/checkpoint/random_state.h"
+#include "runtime/checkpoint/settings.h"
 #include "runtime/data/loop_weights.h"
 #include "runtime/engine/handler_table.h"
 #include "runtime/engine/reproducible.h"
@@ -28,18 +29,25 @@ Engine::Loop::Loop(Engine& engine, std::int64_t accumulation)
   };
   const auto load = [this](const StateDict& saved) {
     measure_data();  // "data" has been loaded, and may have taken over the checkpoint's global batch
-    position_.load(saved, state_, /*restarted=*/engine_.world_.restart_count() > 0);
+    position_.load(saved, state_, engine_.world_);
     for (const auto& [event, count] : checkpoint::entries_under(saved, "fired.")) {
-      handlers_.firings[event] = checkpoint::number_in<std::int64_t>(saved, "fired." + event);
+      handlers_.firings[event] = checkpoint::count_in(saved, "fired." + event);
     }
   };
-  engine.track("engine", {save, load});
+  const auto limits = [this] {
+    return Settings{{"epochs", {checkpoint::or_not_set(options.epochs)}},
+                    {"max_steps", {checkpoint::or_not_set(options.max_steps)}}};
+  };
+  engine.track("engine", {.save = save, .load = load, .settings = limits});
 }
 
 void Engine::Loop::run(detail::Feed& feed, const RunOptions& run_options) {
   if (feed_) throw Error("an engine cannot run within its own run; make a second one");
   collectives::Rank0Scope::refuse("the run of an engine");
   position_.limits = detail::Limits::of(run_options);
+  std::optional<detail::Agreement::Watch> watch;
+  if (agreement.has_voters()) watch.emplace(engine_.world_.rank());
+  watch_ = watch ? &*watch : nullptr;
   options = run_options;
   feed_ = &feed;
   const Booking booking(handlers_.timesheet(), handlers_.timesheet().rest);
@@ -55,6 +63,7 @@ void Engine::Loop::run(detail::Feed& feed, const RunOptions& run_options) {
     fail();
     throw;
   }
+  if (preempted_) throw detail::preempted_at(state_.step, state_.reason);
 }
 
 void Engine::Loop::record(const std::string& name, double value) {
@@ -91,6 +100,7 @@ void Engine::Loop::reset() {
   position_.finished = false;
   state_.outcome = Outcome::Running;
   state_.reason.clear();
+  preempted_ = false;
   feed_is_open_ = false;
   handlers_.reset_profile();
 }
@@ -117,21 +127,27 @@ void Engine::Loop::start() {
       log.info(
           c10::str("nothing to do: the run is already at step ", state_.step, ", in epoch ", state_.epoch));
     }
-  } else if (position_.pass_step > 0 && !feed_->seeks()) {
-    log.warn(
-        "the data is no DataLoader, so it is read past the steps done; if it shuffles by itself, "
-        "this epoch repeats some samples and misses others");
+  } else {
+    if (position_.finished)
+      log.info(c10::str("extending the run, which had ended at step ", state_.step, ", to its new limit"));
+    if (position_.pass_step > 0 && !feed_->seeks()) {
+      log.warn(
+          "the data is no DataLoader, so it is read past the steps done; if it shuffles by itself, "
+          "this epoch repeats some samples and misses others");
+    }
   }
 
   // An unbroken run has not come by here at this step, so what the handlers draw or measure must not count.
-  const Stateful generators = checkpoint::random_state(engine_.world_.device());
-  const StateDict resumed = state_.step > 0 ? generators.save() : StateDict();
-  engine_.fire(Event::Started);
-  generators.load(resumed);
+  const auto announce = [this] { engine_.fire(Event::Started); };
+  state_.step > 0 ? checkpoint::without_drawing(engine_.world_.device(), announce) : announce();
   unannounced_.clear();
-  if (auto request = share_news(); request && state_.outcome == Outcome::Running) end_early(*request);
-  if (state_.step > 0 && !position_.finished && is_over(state_)) finish();  // its limit has been lowered, say
+  const std::optional<detail::Agreement::Request> request = next_end(share_news());
+  const bool ends = request && state_.outcome == Outcome::Running;
+  if (ends) end_early(*request);
+  const bool finishes = state_.step > 0 && !position_.finished && is_over(state_);  // by a lower limit, say
+  if (finishes) finish();
   publish_recorded();
+  if (finishes || (ends && state_.step > 0 && is_over(state_))) settle();  // its checkpoint says otherwise
 }
 
 // One step, with the start and the end of its epoch if they fall on it.
@@ -214,17 +230,28 @@ void Engine::Loop::end_pass() {
 }
 
 void Engine::Loop::conclude_step() {
-  const std::optional<detail::Agreement::Request> request = share_news();
+  const std::optional<detail::Agreement::Request> request = next_end(share_news());
   if (position_.limits.reached(state_)) {
     state_.outcome = Outcome::Done;
   } else if (request) {
     end_early(*request);
-  } else if (options.epochs_per_job &&
-             detail::epochs_done(state_) - *position_.job_start >= *options.epochs_per_job) {
-    end_early({Outcome::Suspended, c10::str("epochs_per_job is ", *options.epochs_per_job)});
   }
   if (is_over(state_)) finish();
   publish_recorded();
+  settle();
+}
+
+// A job that has done its instalment is not preempted, or it would be given another.
+std::optional<detail::Agreement::Request> Engine::Loop::next_end(
+    std::optional<detail::Agreement::Request> asked) const {
+  if ((asked && !asked->preempts) || !options.epochs_per_job ||
+      detail::epochs_done(state_) - *position_.job_start < *options.epochs_per_job) {
+    return asked;
+  }
+  return {{Outcome::Suspended, c10::str("epochs_per_job is ", *options.epochs_per_job)}};
+}
+
+void Engine::Loop::settle() {
   phase_ = Phase::Settling;
   engine_.fire(Event::Settled);
   phase_ = Phase::Between;
@@ -245,7 +272,7 @@ std::optional<detail::Agreement::Request> Engine::Loop::share_news() {
       if (!announced.contains(name) && handlers_.has(Event::measured(name)))
         awaited[name] = state_.metrics[name];
     }
-    const auto news = agreement.exchange(engine_.world_.communicator(), state_, awaited);
+    const auto news = agreement.exchange(engine_.world_.communicator(), state_, awaited, watch_);
     if (news.measured.empty()) return news.request;
     if (news.request) agreement.ask(*news.request);
     for (const auto& [name, value] : news.measured) state_.metrics[name] = value;
@@ -259,7 +286,10 @@ void Engine::Loop::end_early(detail::Agreement::Request request) {
   state_.reason = std::move(request.reason);
   engine_.world_.log().info(c10::str(state_.outcome == Outcome::Stopped ? "stopping" : "suspending",
                                      " the run at step ", state_.step, ": ", state_.reason));
-  engine_.fire(Event::Stopping);
+  preempted_ = request.preempts;
+  if (preempted_) watch_->act();
+  const auto announce = [this] { engine_.fire(Event::Stopping); };
+  is_over(state_) ? announce() : checkpoint::without_drawing(engine_.world_.device(), announce);
 }
 
 void Engine::Loop::publish_recorded() {
@@ -277,6 +307,7 @@ void Engine::Loop::complete() {
     if (state_.outcome == Outcome::Suspended || state_.step == 0 || state_.metrics.contains(name)) continue;
     engine_.world_.log().warn("a handler has waited for '" + name + "', which was never recorded");
   }
+  if (state_.outcome == Outcome::Suspended) detail::instalment::has_ended = true;
   engine_.fire(Event::Completed);
   publish_recorded();
   agreement.forget_request();

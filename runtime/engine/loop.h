@@ -45,7 +45,9 @@ class Engine::Loop {
   void step();
   void end_pass();
   void conclude_step();
+  std::optional<detail::Agreement::Request> next_end(std::optional<detail::Agreement::Request> asked) const;
   void finish();
+  void settle();
   std::optional<detail::Agreement::Request> share_news();
   void end_early(detail::Agreement::Request request);
   void publish_recorded();
@@ -62,6 +64,8 @@ class Engine::Loop {
   std::int64_t batches_per_step_ = 1;
   std::optional<std::int64_t> pass_length_;
   std::set<std::string> unannounced_;  // recorded in this step, and not yet fired as Event::measured()
+  detail::Agreement::Watch* watch_ = nullptr;  // during a run that has checkpoints
+  bool preempted_ = false;
   Phase phase_ = Phase::Between;
   std::atomic<std::thread::id> thread_;  // of the run
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <limits>
 #include <map>
@@ -10,6 +11,7 @@
 #include <muster/engine.h>
 
 #include "runtime/checkpoint/entries.h"
+#include "runtime/engine/instalment.h"
 
 namespace muster::detail {
 
@@ -61,7 +63,10 @@ struct Position {
                        {"pass_step", number(pass_step)},
                        {"accumulation", number(accumulation)},
                        {"epoch_length", number(fixed_epoch_length)}};
-    if (job_start && state.outcome == Outcome::Running) saved["job_start"] = number(*job_start);
+    if (job_start) {
+      saved["job_start"] = number(*job_start);
+      instalment::sign(saved);
+    }
     if (is_over(state)) saved["finished"] = number(true);
     if (state.outcome == Outcome::Stopped) {
       saved["stop.epochs"] = number(limits.epochs);
@@ -72,7 +77,7 @@ struct Position {
     return saved;
   }
 
-  void load(const StateDict& saved, State& state, bool restarted) {
+  void load(const StateDict& saved, State& state, const World& world) {
     const auto whole = [&](const std::string& name) {
       return checkpoint::number_in<std::int64_t>(saved, name);
     };
@@ -80,18 +85,20 @@ struct Position {
          {std::pair("accumulation", accumulation), {"epoch_length", fixed_epoch_length}}) {
       if (whole(name) == now) continue;
       const auto shown = [](std::int64_t value) { return value > 0 ? std::to_string(value) : "not set"; };
-      throw InputError(
-          c10::str(name, " was ", shown(whole(name)), " and is now ", shown(now),
-                   ", which changes the batches of each epoch; set it back, or choose another folder"));
+      throw InputError(c10::str(name, " was ", shown(whole(name)), " and is now ", shown(now),
+                                ", which changes the batches of each epoch"));
     }
-    state.step = whole("step");
-    state.epoch = whole("epoch");
-    state.epoch_step = whole("epoch_step");
+    using checkpoint::count_in;
+    state.step = count_in(saved, "step");
+    state.epoch = count_in(saved, "epoch", state.step);
+    state.epoch_step = count_in(saved, "epoch_step", state.epoch > 0 ? state.step : 0);
     state.samples = checkpoint::number_in<double>(saved, "samples");
+    if (!std::isfinite(state.samples) || state.samples < 0)
+      throw InputError(c10::str("'samples' is ", state.samples));
     finished = saved.contains("finished");
-    pass = whole("pass");
-    pass_step = whole("pass_step");
-    if (restarted && saved.contains("job_start")) job_start = whole("job_start");
+    pass = count_in(saved, "pass", state.step);
+    pass_step = count_in(saved, "pass_step", state.step);
+    if (instalment::goes_on(saved, world)) job_start = count_in(saved, "job_start", state.epoch);
     if (saved.contains("stop.reason") && limits == Limits{whole("stop.epochs"), whole("stop.max_steps")}) {
       state.outcome = Outcome::Stopped;
       state.reason = checkpoint::text_in(saved, "stop.reason");

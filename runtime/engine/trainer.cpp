@@ -6,6 +6,7 @@
 #include <torch/optim/lbfgs.h>
 
 #include "runtime/checkpoint/entries.h"
+#include "runtime/checkpoint/settings.h"
 #include "runtime/optim/tensor_lists.h"
 #include "runtime/parallel/shard_reducer.h"
 #include "runtime/parallel/trail.h"
@@ -23,6 +24,12 @@ void refuse_strangers(const torch::optim::Optimizer& optimizer, const Distribute
   }
 }
 
+Settings settings_of(const TrainerOptions& options) {
+  const char* half = options.precision == Precision::Float16 ? "fp16" : "bf16";
+  return {{"precision", {options.precision == Precision::Full ? "fp32" : half}},
+          {"max_gradient_norm", {checkpoint::or_not_set(options.max_gradient_norm)}}};
+}
+
 }  // namespace
 
 Trainer::Trainer(World& world, DistributedModule& model, torch::optim::Optimizer& optimizer,
@@ -37,8 +44,11 @@ Trainer::Trainer(World& world, DistributedModule& model, torch::optim::Optimizer
   refuse_strangers(optimizer, model);
   track("model", stateful(model.module()));
   track("optimizer", stateful(optimizer, model.module()));
+  track("trainer", {.settings = [this] { return settings_of(options_); }});
   if (options.precision == Precision::Float16) {
-    track("scaler", stateful(scaler_.emplace(world.device(), options.loss_scaler)));
+    Stateful scaler = stateful(scaler_.emplace(world.device(), options.loss_scaler));
+    scaler.optional = true;  // the run may have begun in another precision
+    track("scaler", scaler);
   }
   adopt(typeid(Trainer), [this] { on(Event::Restoring, [this] { note_modes(); }); });
 }

@@ -3,23 +3,42 @@
 
 #include <muster/checkpoint.h>
 
+#include "cluster/vital_signs.h"
+#include "runtime/checkpoint/keeper.h"
+#include "runtime/checkpoint/random_state.h"
+
 namespace muster {
 
 Checkpoint::Checkpoint(std::filesystem::path run_folder, CheckpointOptions options)
-    : run_folder_(std::move(run_folder)), options_(options) {
-  if (options_.every < 0) throw InputError(c10::str("every must be at least 0, not ", options_.every));
+    : run_folder_(std::move(run_folder)),
+      options_(std::move(options)),
+      requests_(std::make_shared<checkpoint::Requests>()) {
+  checkpoint::check(options_);
 }
 
 void Checkpoint::attach_to(Engine& engine) const {
-  const auto store = std::make_shared<CheckpointStore>(engine.world(), run_folder_,
-                                                       CheckpointStoreOptions{.keep = options_.keep});
-  engine.on(Event::Restoring, [&engine, store] { store->restore(engine.parts()); });
-  engine.on(Event::Settled, [&engine, store, every = options_.every](const State& state) {
-    const bool due = every == 0 ? state.epoch_step == 0 : state.step % every == 0;
-    if (!due && state.outcome == Outcome::Running) return;
-    engine.fire(Event::Saving);
-    store->save(state.step, engine.parts());
+  const auto keeper = std::make_shared<checkpoint::Keeper>(engine.world(), run_folder_, options_, requests_);
+  engine.agreement().add(keeper);
+  engine.on(Event::Restoring, [&engine, keeper](const State& state) {
+    const std::optional<std::int64_t> step = keeper->restore(engine.parts());
+    if (step.value_or(state.step) == state.step) return;
+    throw InputError(c10::str("the checkpoint of step ", *step, " holds the engine of step ", state.step));
   });
+  const bool by_epochs = options_.every == 0 && !options_.interval;
+  engine.on(Event::Settled, [&engine, keeper, by_epochs](const State& state) {
+    keeper->conclude_if_ended();
+    const bool ends = state.outcome != Outcome::Running;
+    if (!ends && !keeper->is_due(state.step) && !(by_epochs && state.epoch_step == 0)) return;
+    const cluster::InPhase saving(cluster::Phase::Saving);
+    checkpoint::without_drawing(engine.world().device(), [&] { engine.fire(Event::Saving); });
+    keeper->save(state.step, engine.parts());
+    if (ends) keeper->wait();
+  });
+  engine.on(Event::Completed, [keeper] { keeper->answer_late_requests(); });
+  // Here and not in a destructor, which an exception that nobody catches would skip.
+  engine.on(Event::Failed, [keeper] { keeper->finish_alone(); });
 }
+
+std::future<std::int64_t> Checkpoint::request() const { return requests_->add(); }
 
 }  // namespace muster

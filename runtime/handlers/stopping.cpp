@@ -2,6 +2,7 @@
 
 #include <muster/stopping.h>
 
+#include "runtime/engine/instalment.h"
 #include "runtime/handlers/handler_state.h"
 #include "runtime/handlers/streak.h"
 
@@ -57,13 +58,14 @@ TimeLimit::TimeLimit(TimeLimitOptions options) : options_(options) {
 
 void TimeLimit::attach_to(Engine& engine) const {
   const auto clock = std::make_shared<RunClock>();
-  const auto save = [&engine, clock] {
-    const bool job_goes_on = engine.state().outcome == Outcome::Running;
-    return StateDict{{"job_seconds", checkpoint::number(job_goes_on ? clock->job() : 0)},
-                     {"total_seconds", checkpoint::number(clock->total())}};
+  const auto save = [clock] {
+    StateDict saved = {{"job_seconds", checkpoint::number(clock->job())},
+                       {"total_seconds", checkpoint::number(clock->total())}};
+    detail::instalment::sign(saved);
+    return saved;
   };
   const auto load = [&engine, clock](const StateDict& saved) {
-    if (engine.world().restart_count() > 0)
+    if (detail::instalment::goes_on(saved, engine.world()))
       clock->job_before = checkpoint::number_in<double>(saved, "job_seconds");
     clock->total_before = checkpoint::number_in<double>(saved, "total_seconds");
   };
@@ -79,6 +81,10 @@ void TimeLimit::attach_to(Engine& engine) const {
       engine.suspend(c10::str("this job has used its ", options.per_job->count(), " s"));
     }
   };
+  const auto was_over = [clock, limit = options_.per_job](const State&) {
+    return limit && clock->job_before >= limit->count();
+  };
+  engine.on_rank0(Event::Started, {.when = was_over}, check);
   engine.on_rank0(Event::IterationCompleted, check);
   engine.on_rank0(Event::EpochCompleted, check);
 }

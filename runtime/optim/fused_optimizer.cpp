@@ -9,6 +9,7 @@
 #include <torch/serialize/archive.h>
 
 #include "runtime/checkpoint/entries.h"
+#include "runtime/checkpoint/pieces.h"
 #include "runtime/optim/rules.h"
 #include "runtime/optim/shares.h"
 #include "runtime/optim/tensor_lists.h"
@@ -214,12 +215,33 @@ StateDict FusedOptimizer::whole_state(const at::Tensor& parameter) const {
   return fields;
 }
 
+// What this rank has of whole_state(), as entries of a share. It neither communicates nor copies.
+StateDict FusedOptimizer::shared_state(const at::Tensor& parameter, const std::string& prefix) const {
+  const bool leads = options_.shard_over->rank() == 0;
+  const auto& state = static_cast<const FusedState&>(*state_.at(parameter.unsafeGetTensorImpl()));
+  StateDict share;
+  if (leads && state.step.defined()) share[prefix + "step"] = state.step.to(at::kLong);
+  const std::vector<at::Tensor> places = fused::own_pieces(parameter, options_);
+  for (const auto& [name, pieces] : state.buffers) {
+    if (!fused::is_cut(parameter, options_)) {
+      if (leads) share[prefix + name] = pieces[0];
+      continue;
+    }
+    if (leads) checkpoint::add_layout(share, prefix + name, parameter);
+    for (std::size_t i = 0; i < (leads ? pieces.size() : 1); ++i) {  // all ranks have the second
+      const std::int64_t offset = places[i].storage_offset() - parameter.storage_offset();
+      checkpoint::add_piece(share, prefix + name, offset, pieces[i]);
+    }
+  }
+  return share;
+}
+
 // Takes the entries that start with `prefix` out of `left`, and keeps this rank's share of them.
 void FusedOptimizer::take_state(const at::Tensor& parameter, const OptimizerOptions& options,
                                 const std::string& prefix, StateDict& left) {
   auto state = std::make_unique<FusedState>();
   if (rule_->counts_steps()) {
-    state->step = step_count(parameter, checkpoint::number_in<std::int64_t>(left, prefix + "step"));
+    state->step = step_count(parameter, checkpoint::count_in(left, prefix + "step"));
     left.erase(prefix + "step");
   }
   for (const std::string& name : rule_->buffer_names(options)) {

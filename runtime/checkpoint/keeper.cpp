@@ -1,0 +1,206 @@
+#include "runtime/checkpoint/keeper.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "cluster/vital_signs.h"
+#include "runtime/checkpoint/random_state.h"
+#include "runtime/checkpoint/resume.h"
+#include "runtime/checkpoint/tensor_bytes.h"
+#include "runtime/world/on_rank0_for_all.h"
+
+namespace muster::checkpoint {
+namespace {
+
+using cluster::InPhase;
+using cluster::Phase;
+
+constexpr int kMostFailuresInARow = 3;
+// Stands in for a measurement until the first save: a busy network file system.
+constexpr double kAssumedBytesPerSecond = 50e6;
+constexpr std::chrono::seconds kNoticeableWait(5);
+
+Parts with_random_state(Parts parts, const World& world) {
+  for (const auto& [name, part] : parts) {
+    if (!formats::is_plain_file_name(name) || name.find('.') != std::string::npos || name == "random") {
+      throw InputError("a part cannot be named '" + name +
+                       "': use letters, digits, '_' and '-', and not 'random'");
+    }
+    if ((!part.save || !part.load) && (part.save || part.load || !part.settings))
+      throw InputError("the part '" + name + "' needs both save and load");
+  }
+  std::erase_if(parts, [](const auto& entry) { return !entry.second.save; });
+  parts["random"] = random_state(world.device());
+  return parts;
+}
+
+// So that a part that cannot be saved fails now, not in an hour. Returns the bytes, on rank 0.
+std::int64_t rehearse_saving(const World& world, const Parts& parts) {
+  std::int64_t bytes = 0;
+  const auto rehearse = [&](bool collective) {
+    for (const auto& [part_name, part] : parts) {
+      if (part.collective != collective) continue;
+      for (const auto& [name, tensor] : part.save()) {
+        check_storable(name, tensor);
+        bytes += static_cast<std::int64_t>(tensor.nbytes());
+      }
+    }
+  };
+  rehearse(/*collective=*/true);
+  on_rank0_for_all(world, [&] { rehearse(/*collective=*/false); });
+  return bytes;
+}
+
+}  // namespace
+
+void check(const CheckpointOptions& options) {
+  if (options.every < 0) throw InputError(c10::str("every must be at least 0, not ", options.every));
+  if (options.interval && !(options.interval->count() > 0))
+    throw InputError(c10::str("the interval must be above 0, not ", options.interval->count()));
+  if (options.keep < 1) throw InputError(c10::str("keep must be at least 1, not ", options.keep));
+  if (options.fresh && !options.resume_from.empty())
+    throw InputError("a run cannot both start fresh and resume from " + options.resume_from.string());
+}
+
+Keeper::Keeper(World& world, const std::filesystem::path& run_folder, const CheckpointOptions& options,
+               std::shared_ptr<Requests> requests)
+    : world_(world), options_(options), requests_(std::move(requests)), saver_(world) {
+  const InPhase phase(Phase::Saving);
+  on_rank0_for_all(world_, [&] { folder_.emplace(run_folder, options_, world_.log()); });
+}
+
+std::optional<std::int64_t> Keeper::restore(const Parts& parts) {
+  const InPhase phase(Phase::Saving);
+  const Parts all = with_random_state(parts, world_);
+  conclude();
+  const Settings settings = settings_of(parts);
+  std::optional<formats::StoredCheckpoint> source;
+  on_rank0_for_all(world_, [&] { source = folder_->find(); });
+  const std::optional<Resumed> resumed =
+      resume(world_, source, all, settings,
+             options_.resume_from.empty() ? "; --fresh starts anew, and keeps this run" : "");
+  settings_ = as_text(settings);
+  if (resumed) carry_out(resumed->changes, settings_of(parts), *settings_, world_.log());
+  std::int64_t bytes = 0;
+  if (resumed) {
+    on_rank0_for_all(world_, [&] {
+      folder_->go_on_from(*source);
+      for (const auto& [file, digest] : source->manifest().files) bytes += digest.bytes;
+    });
+  } else {
+    bytes = 3 * rehearse_saving(world_, all);  // the optimizer has no state yet
+  }
+  newest_ = resumed ? std::optional(resumed->step) : std::nullopt;
+  usual_save_ = Seconds(static_cast<double>(bytes) / kAssumedBytesPerSecond);
+  last_begun_ = Clock::now();
+  return newest_;
+}
+
+void Keeper::save(std::int64_t step, const Parts& parts) {
+  if (step < 0) throw Error(c10::str("cannot save a checkpoint of step ", step));
+  const InPhase phase(Phase::Saving);
+  const Parts all = with_random_state(parts, world_);
+  if (!settings_) settings_ = as_text(settings_of(parts));
+
+  const Clock::time_point due = Clock::now();
+  conclude();
+  last_begun_ = Clock::now();
+  if (last_begun_ - due > kNoticeableWait && !std::exchange(has_warned_of_waiting_, true)) {
+    world_.log().warn(c10::str("step ", step, " has waited ",
+                               std::llround(Seconds(last_begun_ - due).count()),
+                               " s for the checkpoint before its own; save less often, or to a faster disk"));
+  }
+  const formats::Manifest manifest{
+      .step = step, .world_size = world_.size(), .conditions = conditions_of(world_), .settings = *settings_};
+  askers_ = requests_->take();
+  step_in_flight_ = step;
+  agreed_ = {};
+  saver_.begin(
+      all, [this, manifest, again = step == newest_](const auto& states) { write(manifest, states, again); });
+}
+
+// On the saver's thread. What it throws ends the run.
+void Keeper::write(const formats::Manifest& manifest, const std::map<std::string, StateDict>& states,
+                   bool again) {
+  written_ = {};
+  std::vector<at::Tensor> packed;
+  std::map<std::string, formats::FileContents> files;
+  for (const auto& [name, state] : states) files[file_of(name)] = lay_out(state, packed);
+  try {
+    folder_->write(manifest, files, again);
+    written_.time = Clock::now() - last_begun_;
+  } catch (const Error& error) {
+    written_.failure = c10::str("the checkpoint of step ", manifest.step, " was NOT saved: ", error.what());
+    world_.log().warn(written_.failure);  // now, since the ranks may not meet again
+    if (dynamic_cast<const formats::Fenced*>(&error) || dynamic_cast<const InputError*>(&error)) throw;
+  }
+}
+
+void Keeper::conclude() {
+  if (!saver_.in_flight()) return;
+  const InPhase phase(Phase::Saving);
+  Requests::Askers askers = std::exchange(askers_, {});
+  try {
+    if (world_.rank() != 0) saver_.finish();
+    on_rank0_for_all(world_, [this] { saver_.finish(); });
+  } catch (...) {
+    for (auto& asker : askers) asker.set_exception(std::current_exception());
+    throw;
+  }
+  last_failure_ = written_.failure;
+  world_.communicator().broadcast(last_failure_);
+  if (last_failure_.empty()) {
+    newest_ = step_in_flight_;
+    failures_in_a_row_ = 0;
+    usual_save_ = std::max(written_.time, std::exchange(last_save_, written_.time));
+    for (auto& asker : askers) asker.set_value(step_in_flight_);
+    return;
+  }
+  for (auto& asker : askers) asker.set_exception(std::make_exception_ptr(Error(last_failure_)));
+  if (++failures_in_a_row_ >= kMostFailuresInARow)
+    throw_failure(c10::str(failures_in_a_row_, " saves in a row have failed; "));
+}
+
+void Keeper::throw_failure(const std::string& prefix) const {
+  const std::string message =
+      prefix + last_failure_ + (newest_ ? c10::str("; that of step ", *newest_, " is whole") : "");
+  if (world_.rank() == 0) throw Error(message);
+  throw PeerError(message);  // which report_failure() holds back, so that it is said once
+}
+
+void Keeper::wait() {
+  conclude();
+  if (!last_failure_.empty()) throw_failure("");
+}
+
+void Keeper::conclude_if_ended() {
+  if (std::exchange(agreed_.conclude, false)) conclude();
+}
+
+// Neither a request nor the clock makes training wait for the save in flight.
+bool Keeper::is_due(std::int64_t step) const {
+  return (agreed_.save && !saver_.in_flight()) || (options_.every > 0 && step % options_.every == 0);
+}
+
+Keeper::Urges Keeper::own_urges() const {
+  const bool leads = world_.rank() == 0;
+  const bool is_time = leads && options_.interval && Clock::now() - last_begun_ >= *options_.interval;
+  return {.save = is_time || requests_->any(), .conclude = leads && saver_.has_ended()};
+}
+
+detail::Voter::Seconds Keeper::time_to_save() const { return usual_save_ * (saver_.in_flight() ? 2 : 1); }
+
+void Keeper::answer_late_requests() {
+  for (auto& asker : requests_->take()) {
+    newest_ ? asker.set_value(*newest_)
+            : asker.set_exception(std::make_exception_ptr(Error("the run has ended without a checkpoint")));
+  }
+}
+
+void Keeper::finish_alone() {
+  const InPhase phase(Phase::Saving);
+  saver_.finish_if_possible();
+}
+
+}  // namespace muster::checkpoint

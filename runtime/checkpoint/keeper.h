@@ -1,0 +1,81 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include <muster/checkpoint_options.h>
+
+#include "runtime/checkpoint/requests.h"
+#include "runtime/checkpoint/run_folder.h"
+#include "runtime/checkpoint/saver.h"
+#include "runtime/checkpoint/settings.h"
+#include "runtime/engine/agreement.h"
+
+namespace muster::checkpoint {
+
+/// Throws InputError for a wrong option.
+void check(const CheckpointOptions& options);
+
+/// What Checkpoint and CheckpointStore have in common: when to save, and what follows if that fails. A save
+/// is begun, ends in the background, and is then concluded by all ranks at one step.
+///
+/// The calls are CheckpointStore's, and collective unless they say otherwise.
+class Keeper final : public detail::Voter {
+ public:
+  Keeper(World& world, const std::filesystem::path& run_folder, const CheckpointOptions& options,
+         std::shared_ptr<Requests> requests);
+
+  std::optional<std::int64_t> restore(const Parts& parts);
+  void save(std::int64_t step, const Parts& parts);
+  void wait();
+
+  // These two act on the last exchange of the Agreement in which this votes.
+  void conclude_if_ended();
+  bool is_due(std::int64_t step) const;
+
+  /// For a run that is over: gives them its last checkpoint. Not collective.
+  void answer_late_requests();
+  /// For a rank that has failed: lets the save in flight end if it can. Not collective.
+  void finish_alone();
+
+  Urges own_urges() const override;
+  void agreed_on(Urges urges) override { agreed_ = urges; }
+  Seconds time_to_save() const override;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void write(const formats::Manifest& manifest, const std::map<std::string, StateDict>& states, bool again);
+  void conclude();
+  void throw_failure(const std::string& prefix) const;
+
+  World& world_;
+  CheckpointOptions options_;
+  std::shared_ptr<Requests> requests_;
+  std::optional<SavedSettings> settings_;  // from before any were overwritten by a load
+  Urges agreed_;
+
+  std::optional<std::int64_t> newest_;  // that is known to be on disk
+  std::int64_t step_in_flight_ = 0;
+  Requests::Askers askers_;  // for that step
+  Clock::time_point last_begun_ = Clock::now();
+  Seconds last_save_{};
+  Seconds usual_save_{};  // the longer of the last two
+  int failures_in_a_row_ = 0;
+  std::string last_failure_;
+  bool has_warned_of_waiting_ = false;
+
+  // On rank 0. While a save is in flight they are its thread's, so `saver_` comes last and ends first.
+  std::optional<RunFolder> folder_;
+  struct {
+    Seconds time{};
+    std::string failure;
+  } written_;
+  Saver saver_;
+};
+
+}  // namespace muster::checkpoint

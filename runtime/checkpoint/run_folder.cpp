@@ -1,0 +1,120 @@
+#include "runtime/checkpoint/run_folder.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <mutex>
+#include <set>
+#include <utility>
+
+#include "cluster/vital_signs.h"
+#include "runtime/link/agent_link.h"
+
+namespace muster::checkpoint {
+namespace {
+
+namespace fs = std::filesystem;
+
+// What the loggers, BestModels and the examples write. The log is open by now, and goes on.
+formats::RunFiles with_usual_files(std::vector<std::string> patterns) {
+  patterns.insert(patterns.end(), {"metrics.jsonl", "events.out.tfevents.*.muster", "mlflow", "best",
+                                   "best.safetensors", "step-*.safetensors", "final.safetensors"});
+  return {.patterns = std::move(patterns)};
+}
+
+// The folders in which this process has made way for a new start. The folder itself knows only of earlier
+// attempts, and a program may open it more than once.
+class Cleared {
+ public:
+  static bool has(const fs::path& folder) {
+    const std::scoped_lock lock(mutex_);
+    return folders_.contains(folder);
+  }
+  static void add(const fs::path& folder) {
+    const std::scoped_lock lock(mutex_);
+    folders_.insert(folder);
+  }
+
+ private:
+  static inline std::mutex mutex_;
+  static inline std::set<fs::path> folders_;
+};
+
+void show_progress(std::int64_t /*bytes*/) { cluster::progress(); }
+
+}  // namespace
+
+RunFolder::RunFolder(const fs::path& path, const CheckpointOptions& options, Log& log)
+    : path_(path.empty() ? "." : path),
+      checkpoints_(fs::absolute(path_ / formats::kCheckpointsFolder).lexically_normal()),
+      resume_from_(options.resume_from),
+      keep_(options.keep),
+      files_(with_usual_files(options.run_files)),
+      log_(log),
+      folder_(path, {.warn = [&log](const std::string& problem) { log.warn(problem); }}) {
+  if (!options.fresh || Cleared::has(checkpoints_)) return;
+  if (const auto previous = folder_.start_afresh(files_))
+    log_.info("starting anew; the earlier run is now in " + previous->string());
+  Cleared::add(checkpoints_);
+}
+
+std::optional<formats::StoredCheckpoint> RunFolder::find() {
+  const bool chooses = !resume_from_.empty() && (!Cleared::has(checkpoints_) || folder_.steps().empty());
+  auto found = chooses ? folder_.choose(resume_from_, show_progress) : folder_.newest(show_progress);
+  refuse_loss(found);
+  return found;
+}
+
+void RunFolder::refuse_loss(const std::optional<formats::StoredCheckpoint>& found) const {
+  const std::optional<std::int64_t> known = link::checkpoint_known_to_launcher(checkpoints_);
+  if (!known || (found && found->manifest().step >= *known)) return;
+  if (fs::exists(checkpoints_ / ("damaged-step-" + std::to_string(*known)))) return;
+  throw InputError("an earlier attempt of this job has saved " + folder_.path_of(*known).string() +
+                   ", but rank 0 now finds " + (found ? "only " + found->path().string() : "no checkpoint") +
+                   "; use a folder that every host sees, or bring that checkpoint back. Running the "
+                   "command again goes on from what is there");
+}
+
+void RunFolder::go_on_from(const formats::StoredCheckpoint& source) {
+  const std::int64_t step = source.manifest().step;
+  std::error_code absent;
+  const bool is_own = fs::equivalent(source.path(), folder_.path_of(step), absent);
+  if (!resume_from_.empty() && !Cleared::has(checkpoints_)) {
+    if (const auto previous = folder_.make_way_for(source, files_)) {
+      if (is_own) copy_files_to(*previous);  // the loggers are about to drop the later steps
+      log_.info((is_own ? "what came after it" : "the run that was here") +
+                (" is now in " + previous->string()));
+    }
+    Cleared::add(checkpoints_);
+  }
+  if (is_own) link::report_checkpoint(checkpoints_, step, /*saved=*/false);
+}
+
+void RunFolder::copy_files_to(const fs::path& folder) const {
+  for (const fs::path& entry : fs::directory_iterator(path_)) {
+    const auto matches = [name = entry.filename()](const std::string& pattern) {
+      return ::fnmatch(pattern.c_str(), name.c_str(), FNM_PERIOD) == 0;
+    };
+    if (fs::is_regular_file(entry) && std::ranges::any_of(files_.patterns, matches))
+      fs::copy_file(entry, folder / entry.filename(), fs::copy_options::skip_existing);
+  }
+}
+
+void RunFolder::write(const formats::Manifest& manifest,
+                      const std::map<std::string, formats::FileContents>& files, bool again) {
+  if (again && fs::exists(folder_.path_of(manifest.step))) {
+    folder_.revise(manifest, files, show_progress);
+  } else {
+    folder_.commit(manifest, files, show_progress);
+  }
+  link::report_checkpoint(checkpoints_, manifest.step, /*saved=*/true);
+  try {
+    folder_.prune(keep_);
+  } catch (const formats::Fenced&) {
+    throw;
+  } catch (const Error& error) {
+    log_.warn(std::string("an old checkpoint stays: ") + error.what());
+  }
+}
+
+}  // namespace muster::checkpoint

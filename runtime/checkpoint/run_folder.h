@@ -1,0 +1,43 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+
+#include <muster/checkpoint_options.h>
+#include <muster/log.h>
+
+#include "formats/checkpoint_folder.h"
+
+namespace muster::checkpoint {
+
+/// Rank 0's dealings with a run folder, and with the launcher about it. One thread at a time may use it.
+class RunFolder {
+ public:
+  /// Claims the folder, and clears it for a fresh start.
+  RunFolder(const std::filesystem::path& path, const CheckpointOptions& options, Log& log);
+
+  /// The checkpoint to resume from. Throws InputError if the launcher knows of a newer one that has gone.
+  std::optional<formats::StoredCheckpoint> find();
+  /// Once that has been loaded, so that a refusal moves nothing.
+  void go_on_from(const formats::StoredCheckpoint& source);
+
+  /// `again` says that this step has been saved or resumed from before.
+  void write(const formats::Manifest& manifest, const std::map<std::string, formats::FileContents>& files,
+             bool again);
+
+ private:
+  void refuse_loss(const std::optional<formats::StoredCheckpoint>& found) const;
+  void copy_files_to(const std::filesystem::path& folder) const;
+
+  std::filesystem::path path_;
+  std::filesystem::path checkpoints_;  // absolute
+  std::filesystem::path resume_from_;
+  int keep_;
+  formats::RunFiles files_;
+  Log& log_;
+  formats::CheckpointFolder folder_;
+};
+
+}  // namespace muster::checkpoint
