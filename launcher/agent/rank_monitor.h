@@ -34,7 +34,7 @@ class RankMonitor {
   cluster::RankSigns last_signs(Time now);
 
  private:
-  bool has_vitals() const { return link_.is_linked() && link_.vitals(); }
+  bool has_vitals() const { return link_.is_linked() && link_.vitals() != nullptr; }
   Time frozen_for(Time now) const;
 
   int rank_;

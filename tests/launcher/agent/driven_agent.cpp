@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <cstdlib>
 
 #include "os/pipe.h"
 #include "os/process.h"
@@ -41,7 +42,7 @@ DrivenAgent::DrivenAgent(const std::string& script, const Options& options)
   next<cluster::Ready>();
 }
 
-pid_t DrivenAgent::worker() const {
+pid_t DrivenAgent::worker() {
   for (const pid_t pid : processes()) {
     if (text_of("/proc/" + std::to_string(pid) + "/comm") == "muster-worker\n") return pid;
   }
@@ -135,6 +136,10 @@ void DrivenAgent::receive() {
     }
   }
   received_.erase(0, received_.size() - rest.size());
+}
+
+bool may_not_run(const char* command) {
+  return std::system(command) != 0 && std::getenv("CI") == nullptr;  // NOLINT(bugprone-command-processor)
 }
 
 std::string text_of(const std::filesystem::path& file) {

@@ -35,7 +35,7 @@ class DrivenAgent {
 
   const ScratchFolder& folder() const { return folder_; }
   pid_t keeper() const { return keeper_; }
-  pid_t worker() const;
+  static pid_t worker();
   /// Those that live, the agent's own included.
   static std::vector<pid_t> processes();
 
@@ -89,7 +89,10 @@ class DrivenAgent {
   std::string received_;
 };
 
-/// All of a file.
+/// Whether a test must be skipped for lack of the privilege that this command needs. In CI it never is.
+bool may_not_run(const char* command);
+
+/// Up to 64 KiB of a file.
 std::string text_of(const std::filesystem::path& file);
 
 }  // namespace muster::launcher

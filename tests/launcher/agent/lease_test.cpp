@@ -68,7 +68,7 @@ void signal_all(const std::vector<pid_t>& processes, int signal) {
 
 TEST(Lease, IsKeptByTheKeeperIfTheWorkerIsFrozen) {
   DrivenAgent agent("env -i \"$(command -v rank_probe)\" touch=ready hang; true", {.lease = 1500ms});
-  const pid_t worker = agent.worker();
+  const pid_t worker = DrivenAgent::worker();
   start_on_lease(agent);
   ::kill(worker, SIGSTOP);
   agent.await_end();

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <sstream>
@@ -20,6 +21,14 @@ using namespace cluster;
 using namespace std::chrono_literals;
 using namespace std::string_literals;
 using testing::HasSubstr;
+
+/// As the rank prints them.
+std::pair<std::string, std::string> socket_and_token(DrivenAgent& agent) {
+  agent.await([&] { return !agent.out.empty(); });
+  std::pair<std::string, std::string> words;
+  std::istringstream(agent.out) >> words.first >> words.second;
+  return words;
+}
 
 RC_GTEST_PROP(RankMessages, CarryAnyBytesButZero, (std::string name, std::string value, std::int64_t step)) {
   for (std::string* text : {&name, &value}) std::erase(*text, '\0');
@@ -49,10 +58,10 @@ TEST(RankLink, BringsCheckpointsBeforeTheRanksEnd) {
   DrivenAgent agent("exec rank_probe steps=3 touch=ready await=go 'save=./a\xff/' raise=9");
   agent.send(DrivenAgent::orders(1));
   const pid_t rank = agent.await_process("ready");
-  ::kill(agent.worker(), SIGSTOP);  // so that it finds both at once
+  ::kill(DrivenAgent::worker(), SIGSTOP);  // so that it finds both at once
   agent.folder().write("go", "");
   agent.await([&] { return !os::is_alive(rank); });
-  ::kill(agent.worker(), SIGCONT);
+  ::kill(DrivenAgent::worker(), SIGCONT);
 
   const auto checkpoint = agent.next<Checkpointed>();
   EXPECT_EQ(checkpoint.folder, std::filesystem::canonical(agent.folder().path()) / "a\xff");
@@ -89,15 +98,36 @@ TEST(RankLink, IsNotForChildrenOrTheRanksOfAnotherLauncher) {
   EXPECT_EQ(agent.out, "alone\n");
 }
 
+TEST(RankLink, ReachesIntoAContainer) {
+  if (may_not_run("unshare -rpf --mount-proc true")) GTEST_SKIP() << "no privilege to make a namespace";
+  DrivenAgent agent("exec unshare -rpf --mount-proc rank_probe steps=2 save=own hang");
+  agent.send(DrivenAgent::orders(1));
+  EXPECT_EQ(agent.next<Checkpointed>().step, 2);
+  agent.send(ShowBacktrace{0});
+  agent.next<BacktraceShown>();
+  EXPECT_THAT(agent.err, HasSubstr("backtrace of rank 0"));
+}
+
+TEST(RankLink, IsNotForAnotherUser) {
+  if (may_not_run("setpriv --reuid 65534 true")) GTEST_SKIP() << "no privilege to change the user";
+  DrivenAgent agent("echo $MUSTER_AGENT_SOCKET $MUSTER_AGENT_TOKEN; exec sleep 100");
+  agent.send(DrivenAgent::orders(1));
+  const auto [name, token] = socket_and_token(agent);
+  ASSERT_EQ(::seteuid(65534), 0);
+  const os::FileDescriptor socket = os::connect_locally(name);
+  ASSERT_EQ(::seteuid(::getuid()), 0);
+  ASSERT_TRUE(socket);
+  os::send_packet(socket.get(), packet_of(Hello{token, 0, 1}));
+  agent.await([&] { return os::has_hung_up(socket.get()); });
+  EXPECT_EQ(os::receive_packet(socket.get()).value().bytes, "");
+}
+
 TEST(RankLink, OutlastsGarbageAndSilence) {
   DrivenAgent agent(
       "echo $MUSTER_AGENT_SOCKET $MUSTER_AGENT_TOKEN; until [ -e go ]; do sleep 0.01; done; "
       "rank_probe save=own");
   agent.send(DrivenAgent::orders(1));
-  agent.await([&] { return !agent.out.empty(); });
-  std::string name;
-  std::string token;
-  std::istringstream(agent.out) >> name >> token;
+  const auto [name, token] = socket_and_token(agent);
 
   std::vector<os::FileDescriptor> silent(100);
   for (os::FileDescriptor& socket : silent) ASSERT_TRUE(socket = os::connect_locally(name));
@@ -138,7 +168,7 @@ TEST(RankLink, EndsAProgramBelowAWrapperWhenTheWholeAgentIsKilled) {
   DrivenAgent agent("rank_probe touch=ready steps 2>said; true");
   agent.send(DrivenAgent::orders(1));
   agent.await_process("ready");
-  const pid_t worker = agent.worker();
+  const pid_t worker = DrivenAgent::worker();
   for (const int signal : {SIGSTOP, SIGKILL}) {
     for (const pid_t pid : {worker, agent.keeper()}) ::kill(pid, signal);
   }

@@ -3,7 +3,6 @@
 #include <sys/wait.h>
 
 #include <csignal>
-#include <cstdlib>
 
 #include <gmock/gmock.h>
 
@@ -147,15 +146,14 @@ TEST(Heartbeats, LeaveNothingBehind) {
     agent.await_signs([](const auto& ranks) { return ranks[0].reporting == Reporting::File; });
     EXPECT_FALSE(std::filesystem::is_empty(agent.folder() / "tmp"));
     end == "hang up" ? agent.hang_up()
-                     : void(::kill(end == "keeper" ? agent.keeper() : agent.worker(), SIGKILL));
+                     : void(::kill(end == "keeper" ? agent.keeper() : DrivenAgent::worker(), SIGKILL));
     agent.await_end();
     EXPECT_TRUE(std::filesystem::is_empty(agent.folder() / "tmp")) << end;
   }
 }
 
 TEST(Heartbeats, NeedNoRoomOnDisk) {
-  // NOLINTNEXTLINE(bugprone-command-processor)
-  if (std::system("unshare -rm true") != 0 && !std::getenv("CI")) GTEST_SKIP() << "no privilege to mount";
+  if (may_not_run("unshare -rm true")) GTEST_SKIP() << "no privilege to mount";
   const std::string spoil = "mount -t tmpfs -o size=4k full $TMPDIR && echo >$TMPDIR/a && " +
                             std::string("for F in /tmp /dev/shm; do mount --rbind -o ro $F $F || exit; done");
   DrivenAgent agent(

@@ -144,7 +144,7 @@ TEST(Standby, EndsWithTheJobHoweverThatEnds) {
   for (const std::string end : {"hang up", "idle, hang up", "keeper", "worker", "keeper and worker"}) {
     SCOPED_TRACE(end);
     DrivenAgent agent(std::string(kMarksItsWay) + "; true");
-    const pid_t worker = agent.worker();
+    const pid_t worker = DrivenAgent::worker();
     agent.send(with_standby(1));
     agent.await_process("started0.1");
     if (end.starts_with("idle")) fail_attempt(agent);
