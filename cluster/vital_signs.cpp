@@ -22,7 +22,7 @@ class Chart {
   // Books the time since the last change, makes this one, and shows the result.
   template <typename Change>
   static void update(const Change& change) {
-    static Chart& chart = *new Chart;  // static objects and other threads use it up to the end of the process
+    Chart& chart = of_process();
     const std::scoped_lock lock(chart.mutex_);
     chart.book_time();
     change(chart);
@@ -36,6 +36,11 @@ class Chart {
   Clock::duration own_step_time{};
 
  private:
+  static Chart& of_process() {
+    static Chart& chart = *new Chart;  // static objects and other threads use it up to the end of the process
+    return chart;
+  }
+
   void book_time() {
     const Clock::time_point now = Clock::now();
     const Clock::duration passed = now - std::exchange(booked_until_, now);

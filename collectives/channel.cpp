@@ -6,6 +6,8 @@
 #include <ATen/ATen.h>
 #include <c10/core/InferenceMode.h>
 
+#include "cluster/vital_signs.h"
+
 namespace muster::collectives {
 
 Channel::Channel(Rendezvous rendezvous, ConnectOptions options)
@@ -21,6 +23,7 @@ void Channel::use_nccl(std::optional<nccl::Route> route) {
 
 std::function<void()> Channel::start(const Call& call, const at::Tensor& input, const at::Tensor& output,
                                      Pace pace) {
+  cluster::count_collective();
   if (call.over_nccl) return start_on_gpu(call, input, output);
   if (options_.check_calls) queue_.add(comparison(call));
   const OperationQueue::Ticket ticket = queue_.add([backend = backend_, call, input, output] {
@@ -34,7 +37,11 @@ std::function<void()> Channel::start(const Call& call, const at::Tensor& input, 
 std::function<void()> Channel::start_on_gpu(const Call& call, const at::Tensor& input,
                                             const at::Tensor& output) {
   // NCCL's own start-up neither has a deadline nor names a rank, so the ranks meet here before it.
-  if (options_.check_calls || !nccl_) queue_.run(comparison(call));
+  std::optional<cluster::Waiting> waiting;
+  if (options_.check_calls || !nccl_) {
+    waiting.emplace();
+    queue_.run(comparison(call));
+  }
   if (!nccl_) nccl_ = std::make_unique<nccl::NcclBackend>(rendezvous_.within("nccl"), route_.value());
   return nccl_->start(call, input, output);
 }
@@ -59,6 +66,8 @@ OperationQueue::Operation Channel::comparison(const Call& call) const {
 }
 
 at::Tensor Channel::allocate(std::int64_t elements, at::ScalarType type) {
+  cluster::count_collective();
+  const cluster::Waiting waiting;
   if (options_.check_calls) {
     queue_.add(comparison({.kind = Call::Kind::Allocate, .type = type, .elements = elements}));
   }
@@ -68,6 +77,7 @@ at::Tensor Channel::allocate(std::int64_t elements, at::ScalarType type) {
 }
 
 std::shared_ptr<Channel> Channel::among(const std::vector<int>& ranks) {
+  const cluster::Waiting waiting;
   const Rendezvous place = rendezvous_.within("channel " + std::to_string(children_++));
   auto part = std::make_shared<Channel>(place.among(ranks), options_);
   part->use_nccl(route_);

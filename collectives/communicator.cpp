@@ -5,9 +5,9 @@
 #include <ATen/MemoryOverlap.h>
 #include <muster/communicator.h>
 
+#include "cluster/vital_signs.h"
 #include "collectives/channel.h"
 #include "collectives/rank0_scope.h"
-#include "collectives/timed_wait.h"
 
 namespace muster {
 
@@ -132,7 +132,7 @@ at::Tensor Work::wait() const {
   auto& [channel, wait, result, wire, divisor] = *pending_;
   if (!wait) return result;
   {
-    const collectives::TimedWait timed;
+    const cluster::Waiting waiting;
     wait();
   }
   wait = nullptr;

@@ -35,8 +35,21 @@ muster_library(link link/agent_link.cpp link/preemption.cpp)
 target_link_libraries(muster_link PUBLIC muster::cluster PRIVATE muster::os Threads::Threads)
 
 # What the runtime shows of itself: to its agent in the vitals, and to people when it is stuck or crashes.
-muster_library(signs link/loop_signs.cpp)
-target_link_libraries(muster_signs PUBLIC muster::cluster)
+muster_library(signs
+  link/backtraces.cpp link/engine_signs.cpp link/frame_names.cpp link/long_task.cpp link/loop_signs.cpp
+  link/stack_printer.cpp link/stack_text.cpp)
+target_link_libraries(muster_signs PUBLIC muster::cluster PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+# GCC's own folder has libbacktrace. Its other headers must not hide those of Clang.
+find_library(BACKTRACE_LIBRARY libbacktrace.a HINTS ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES})
+find_path(BACKTRACE_INCLUDE_DIR backtrace-supported.h
+  HINTS ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES} PATH_SUFFIXES include)
+if(BACKTRACE_LIBRARY AND BACKTRACE_INCLUDE_DIR)
+  set_source_files_properties(link/frame_names.cpp PROPERTIES
+    COMPILE_DEFINITIONS MUSTER_HAS_LIBBACKTRACE COMPILE_OPTIONS "-idirafter${BACKTRACE_INCLUDE_DIR}")
+  target_link_libraries(muster_signs PRIVATE "${BACKTRACE_LIBRARY}")
+else()
+  message(NOTICE "libbacktrace was not found, so backtraces will name only exported functions.")
+endif()
 
 muster_library(run_folder checkpoint/run_folder.cpp)
 target_link_libraries(muster_run_folder PUBLIC muster::formats PRIVATE muster::link muster::log)

@@ -7,6 +7,7 @@
 #include <ATen/ATen.h>
 #include <muster/safetensors.h>
 
+#include "cluster/vital_signs.h"
 #include "formats/files.h"
 #include "formats/malformed.h"
 #include "runtime/checkpoint/tensor_bytes.h"
@@ -83,10 +84,12 @@ StateDict checkpoint::from_bytes(std::string_view bytes) {
 }
 
 void save_safetensors(const std::filesystem::path& path, const StateDict& tensors) {
+  const cluster::InPhase saving(cluster::Phase::Saving);
   formats::replace_file(path, checkpoint::to_bytes(tensors));
 }
 
 StateDict load_safetensors(const std::filesystem::path& path) {
+  const cluster::InPhase reading(cluster::Phase::Busy);
   if (!std::filesystem::is_regular_file(path)) throw InputError("there is no file " + path.string());
   try {
     return checkpoint::from_bytes(formats::read_file(path));

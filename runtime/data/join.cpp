@@ -7,6 +7,7 @@
 #include "collectives/rank0_scope.h"
 #include "runtime/data/loop_weights.h"
 #include "runtime/data/move_to_device.h"
+#include "runtime/link/loop_signs.h"
 
 namespace muster {
 
@@ -18,15 +19,20 @@ class JoinedBatches::Pass {
 
   // Returns whether any rank has a batch.
   bool fetch() {
+    signs_.fetching(c10::GradMode::is_enabled());
     std::optional<Batch> own = next_ ? next_() : std::nullopt;
     if (!own) next_ = nullptr;
     const at::Tensor have = world_.communicator().all_gather(at::scalar_tensor(own ? 1 : 0, at::kByte));
-    if (!have.any().item<bool>()) return false;
+    if (!have.any().item<bool>()) {
+      signs_.ran_out();
+      return false;
+    }
     batch_.weight = 0;  // without a new one, the last batch stands in
     if (own) batch_ = std::move(*own);
     if (!std::exchange(started_, true) && !have.all().item<bool>()) lend(have.argmax().item<int>(), !own);
     weights_.exchange(batch_.weight);
     data::move_to(world_.device(), batch_);
+    signs_.fetched();
     return true;
   }
 
@@ -45,6 +51,7 @@ class JoinedBatches::Pass {
     }
   }
 
+  link::LoopSigns signs_;
   World& world_;
   data::LoopWeights weights_;
   Cursor next_;  // empty once it has run out

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <sys/types.h>
+
+#include <atomic>
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
@@ -26,11 +29,13 @@ class Prefetcher {
  private:
   void order_one();
   void serve(const std::stop_token& stop);
+  std::atomic<pid_t>& thread_of(std::int64_t batch) { return takers_[batch % takers_.size()]; }
 
   std::function<Batch(std::int64_t)> load_;
   std::int64_t next_to_order_;
   std::int64_t end_;
   std::deque<std::future<Batch>> ordered_;
+  std::vector<std::atomic<pid_t>> takers_;  // of the batches under way, for backtraces
   std::mutex mutex_;
   std::condition_variable_any task_added_;
   std::deque<std::packaged_task<Batch()>> tasks_;

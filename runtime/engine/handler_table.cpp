@@ -3,6 +3,7 @@
 #include <optional>
 #include <string_view>
 
+#include <c10/core/GradMode.h>
 #include <muster/error.h>
 
 #include "collectives/rank0_scope.h"
@@ -62,6 +63,8 @@ std::vector<std::string> HandlerTable::awaited_metrics() const {
 
 void HandlerTable::fire(const Event& event, const State& state, const std::function<void()>& on_error) {
   const std::int64_t number = next_number(event, state);
+  const link::EngineSigns::Firing firing(signs_, event, state, event.kind_ == Event::Kind::Measured,
+                                         c10::GradMode::is_enabled());
   const auto found = entries_.find({event.kind_, event.name_});
   if (found == entries_.end()) return;
   for (const std::shared_ptr<Entry>& entry : std::vector(found->second)) {

@@ -11,6 +11,7 @@
 #include <muster/events.h>
 
 #include "runtime/engine/timesheet.h"
+#include "runtime/link/engine_signs.h"
 
 namespace muster::detail {
 
@@ -62,6 +63,7 @@ class HandlerTable {
   std::uint64_t last_id_ = 0;
   std::string attachment_;
   Timesheet timesheet_;
+  link::EngineSigns signs_;
 };
 
 }  // namespace muster::detail

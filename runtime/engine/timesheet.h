@@ -1,11 +1,12 @@
 #pragma once
 
 #include <algorithm>
+#include <chrono>
 #include <utility>
 
 #include <muster/profile.h>
 
-#include "collectives/timed_wait.h"
+#include "cluster/vital_signs.h"
 
 namespace muster::detail {
 
@@ -33,11 +34,11 @@ class Timesheet {
   Seconds rest{};
 
  private:
-  using Clock = collectives::TimedWait::Clock;
+  using Clock = std::chrono::steady_clock;
 
   Seconds* switch_to(Seconds* account) {
     const Clock::time_point now = Clock::now();
-    const Clock::duration all_waits = collectives::TimedWait::total();
+    const Clock::duration all_waits = cluster::Waiting::total();
     if (open_) {
       const Clock::duration waited = std::min(all_waits - waits_before_, now - since_);
       waiting += waited;

@@ -4,6 +4,7 @@
 #include <muster/distributed_data_parallel.h>
 #include <muster/sync_batch_norm.h>
 
+#include "runtime/link/loop_signs.h"
 #include "runtime/parallel/batch_norm_scope.h"
 #include "runtime/parallel/reducer.h"
 #include "runtime/parallel/shard_reducer.h"
@@ -132,6 +133,7 @@ parallel::ShardReducer* DistributedModule::shard_reducer() const {
 }
 
 std::shared_ptr<void> DistributedModule::forward_scope() const {
+  link::note_forward(module_->is_training() && c10::GradMode::is_enabled());
   for (const auto& [name, tensor] : links_->frozen) {
     if (!tensor.requires_grad()) continue;
     throw InputError("'" + name +

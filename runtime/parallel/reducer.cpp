@@ -7,6 +7,7 @@
 #include <ATen/ATen.h>
 
 #include "collectives/rank0_scope.h"
+#include "runtime/link/loop_signs.h"
 #include "runtime/torch_internals.h"
 
 namespace muster::parallel {
@@ -106,6 +107,7 @@ void Reducer::reduce() {
   begin_reduction();
   start_the_rest();
   end_reduction();
+  link::note_backward(/*reduced=*/true);
 }
 
 void Reducer::agree_on_overlap() {
@@ -176,6 +178,8 @@ void Reducer::end_passes(int backward) {
     std::ranges::copy_if(live_reducers().in_order, std::back_inserter(ending),
                          [&](const Reducer* any) { return any->backward_ == backward; });
   }
+  const bool reduces =
+      std::ranges::any_of(ending, [](const Reducer* any) { return any->pass_ == Pass::Reducing; });
   for (Reducer* reducer : ending) {
     if (reducer->pass_ == Pass::Reducing) reducer->start_the_rest();
   }
@@ -185,6 +189,7 @@ void Reducer::end_passes(int backward) {
     reducer->pass_ = Pass::None;
     reducer->backward_ = -1;
   }
+  if (!ending.empty()) link::note_backward(reduces);
 }
 
 void Reducer::begin_reduction() {

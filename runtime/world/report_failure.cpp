@@ -2,6 +2,9 @@
 #include <cerrno>
 #include <chrono>
 #include <cstdio>
+#include <cstdlib>
+#include <exception>
+#include <iostream>
 #include <string>
 #include <thread>
 
@@ -10,6 +13,8 @@
 #include <muster/report_failure.h>
 
 #include "cluster/rank_environment.h"
+#include "cluster/vital_signs.h"
+#include "runtime/world/uncaught.h"
 
 namespace muster {
 namespace {
@@ -26,7 +31,32 @@ cluster::RankEnvironment environment_or_alone() {
   }
 }
 
+bool is_ours(const std::exception_ptr& exception) {
+  try {
+    std::rethrow_exception(exception);
+  } catch (const Error&) {
+    return true;
+  } catch (...) {
+    return false;
+  }
+}
+
+// The stack has not been unwound and other threads still run, so static objects must not be destroyed.
+[[noreturn]] void end_by_exception() {
+  const std::exception_ptr exception = std::current_exception();
+  if (!exception) __gnu_cxx::__verbose_terminate_handler();
+  std::cout.flush();
+  std::fflush(stdout);
+  const int status = report_failure();
+  if (!is_ours(exception)) std::abort();
+  std::_Exit(status);
+}
+
 }  // namespace
+
+void startup::report_uncaught_exceptions() {
+  if (std::get_terminate() == __gnu_cxx::__verbose_terminate_handler) std::set_terminate(end_by_exception);
+}
 
 int report_failure() {
   const cluster::RankEnvironment self = environment_or_alone();
@@ -35,6 +65,9 @@ int report_failure() {
   std::chrono::seconds delay(0);
   try {
     throw;
+  } catch (const Preempted& notice) {
+    if (self.rank == 0) std::fprintf(stderr, "%s: %s\n", program_invocation_short_name, notice.what());
+    return kExitPreempted;
   } catch (const InputError& error) {
     message = error.what();
     status = kExitBadInput;
@@ -48,7 +81,10 @@ int report_failure() {
     message = error.what();
   } catch (...) {  // NOLINT(bugprone-empty-catch): the message above stands
   }
-  std::this_thread::sleep_for(delay);
+  if (delay.count() > 0) {
+    const cluster::Waiting for_the_first_cause;
+    std::this_thread::sleep_for(delay);
+  }
 
   std::ranges::replace(message, '\n', ' ');
   std::string line = program_invocation_short_name;

@@ -13,26 +13,44 @@
 #include <muster/world.h>
 
 #include "cluster/rank_environment.h"
+#include "cluster/vital_signs.h"
 #include "collectives/channel.h"
 #include "runtime/link/agent_link.h"
+#include "runtime/link/backtraces.h"
 #include "runtime/torch_internals.h"
 #include "runtime/world/device.h"
 #include "runtime/world/first_line.h"
 #include "runtime/world/reproducible.h"
 #include "runtime/world/threads.h"
+#include "runtime/world/uncaught.h"
 
 namespace muster {
 namespace {
 
 cluster::RankEnvironment checked_environment(const WorldOptions& options) {
   constexpr std::array kBackends = {"auto", "nccl", "gloo", "mpi", "shm"};
+  link::print_backtraces();  // before an agent can ask for one
+  startup::report_uncaught_exceptions();
   torch_internals::check_version();
   if (std::ranges::find(kBackends, options.backend) == kBackends.end()) {
     throw InputError("there is no back end '" + options.backend + "'; choose auto, nccl, gloo, mpi or shm");
   }
   if (options.timeout.count() <= 0) throw InputError("the timeout must be above zero");
   link::join_agent();
-  return cluster::read_rank_environment(cluster::process_variables());
+  cluster::RankEnvironment environment = cluster::read_rank_environment(cluster::process_variables());
+  if (environment.world_size > 1) link::sign_backtraces(environment.rank);
+  return environment;
+}
+
+std::shared_ptr<collectives::Channel> meet(const cluster::RankEnvironment& environment,
+                                           const WorldOptions& options, Log& log) {
+  cluster::count_collective();
+  const cluster::Waiting waiting;
+  return std::make_shared<collectives::Channel>(
+      collectives::Rendezvous(environment, options.timeout),
+      collectives::ConnectOptions{.backend = options.backend == "nccl" ? "auto" : options.backend,
+                                  .check_calls = options.check_calls,
+                                  .notice = [&log](const std::string& text) { log.warn(text); }});
 }
 
 // Left alone, glibc hands a step's activations back to the kernel, and faulting them in again can take as
@@ -62,11 +80,7 @@ World::World(const WorldOptions& options, const cluster::RankEnvironment& enviro
       communicator_(nullptr),
       weights_(Weights{.own = 1, .global = static_cast<double>(environment.world_size)}) {
   startup::check_reproducible(reproducible_shards_, environment.world_size);
-  const auto channel = std::make_shared<collectives::Channel>(
-      collectives::Rendezvous(environment, options.timeout),
-      collectives::ConnectOptions{.backend = options.backend == "nccl" ? "auto" : options.backend,
-                                  .check_calls = options.check_calls,
-                                  .notice = [this](const std::string& text) { log_.warn(text); }});
+  const auto channel = meet(environment, options, log_);
   communicator_ = Communicator(channel);
   channel->use_nccl(startup::route_over_nccl(options.backend, device_, communicator_, log_));
   at::manual_seed(rank() == 0 ? seed_ : Random{seed_, static_cast<std::uint64_t>(rank())}());

@@ -18,6 +18,7 @@
 #include <muster/hyperparameters.h>
 #include <muster/join.h>
 #include <muster/log.h>
+#include <muster/long_task.h>
 #include <muster/meter.h>
 #include <muster/metrics.h>
 #include <muster/metrics_log.h>
