@@ -110,12 +110,13 @@ std::optional<fs::path> CheckpointFolder::make_way_for(const StoredCheckpoint& c
     if (!storage_.exists(path_of(step)) || storage_.resolve(path_of(step)) != source) {
       return move_run(files, source);
     }
-    std::vector<std::string> newer;
+    RunMover::Entries newer;
     for (const std::int64_t other : steps()) {
-      if (other > step) newer.push_back(name_of(kStepPrefix, other));
+      if (other > step) newer.checkpoints.push_back(name_of(kStepPrefix, other));
     }
+    if (!newer.checkpoints.empty()) newer.copies = {"metrics.jsonl"};  // which is about to lose their lines
     known_whole_.reset();
-    return mover_.move(newer, {});
+    return mover_.move(newer);
   });
 }
 
@@ -134,7 +135,7 @@ std::optional<fs::path> CheckpointFolder::move_run(const RunFiles& files, const 
            is_within(checkpoints, run / name);
   });
   known_whole_.reset();
-  return mover_.move(saved, others);
+  return mover_.move({.checkpoints = saved, .files = others});
 }
 
 void CheckpointFolder::commit(Manifest manifest, const std::map<std::string, FileContents>& files,

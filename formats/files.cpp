@@ -3,6 +3,7 @@
 #include <cerrno>
 #include <limits>
 #include <system_error>
+#include <vector>
 
 #include <muster/error.h>
 
@@ -38,7 +39,15 @@ void rename_entry(const fs::path& from, const fs::path& to) { Storage().rename(f
 void replace_file(const fs::path& path, std::string_view bytes) {
   const Storage storage;
   storage.create_folders(path.parent_path());
-  const fs::path aside = path.parent_path() / ("." + path.filename().string() + ".partial");
+  // No two writers share a draft, or one that was frozen could write into the other's finished file. Removing
+  // the drafts of others frees their space, and makes such a writer fail.
+  const std::string prefix = "." + path.filename().string().substr(0, 200) + ".partial-";
+  std::vector<std::string> names;
+  storage.system().list(path.has_parent_path() ? path.parent_path() : ".", names);
+  for (const std::string& name : names) {
+    if (name.starts_with(prefix)) storage.system().remove(path.parent_path() / name);
+  }
+  const fs::path aside = path.parent_path() / (prefix + unique_name());
   try {
     storage.write(aside, bytes);
     storage.rename(aside, path);

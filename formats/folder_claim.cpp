@@ -38,8 +38,10 @@ FolderClaim::FolderClaim(Storage storage, fs::path folder, const ClaimOptions& o
     for (int round = 0; !try_to_follow(newest_generation(), options.patience); ++round) {
       if (round == kMaxRounds) throw Error("other jobs keep claiming " + folder_.string());
     }
+    if (options.renewal.count() > 0) {
     renewer_ = std::jthread(
         [this, interval = options.renewal](const std::stop_token& stop) { renew_lease(stop, interval); });
+}
     explaining([&] { fence_others(); });
   } catch (...) {
     let_go();
@@ -81,9 +83,7 @@ bool FolderClaim::try_to_follow(std::int64_t predecessor, std::chrono::milliseco
       // The disk may be full of what the predecessor was writing.
       const std::optional<Holder> holder = Holder::read(storage_, path_of(predecessor));
       if (!holder || newest_generation() != predecessor) throw;
-      const fs::path litter = path_of(predecessor) / "fenced";
-      storage_.system().rename(path_of(predecessor) / fs::path(holder->work).filename(), litter);
-      storage_.remove_quietly(litter);
+      discard(path_of(predecessor) / holder->work);
       publish(predecessor + 1);
     }
   } catch (const Error&) {
@@ -140,8 +140,7 @@ void FolderClaim::fence_others() const {
     const fs::path litter = work_ / path_of(older).filename();
     const int error = storage_.system().rename(path_of(older), litter);
     if (error != ENOENT) Storage::check(error, "remove", path_of(older));
-    // A checkpoint that was moved there to be deleted must not come back in parts.
-    storage_.sync_folder(folder_);
+    storage_.sync_folder(folder_);  // what it has just committed or pruned
     storage_.remove_quietly(litter);
   }
   for (const std::string& name : storage_.list(writers_)) {
@@ -172,14 +171,15 @@ void FolderClaim::renew_lease(const std::stop_token& stop, std::chrono::millisec
 // The generation stays, so that the next one is higher.
 void FolderClaim::let_go() {
   renewer_ = {};
-  if (!work_.empty()) {
-    const fs::path litter = work_.parent_path() / ("left-" + self_.work);
-    // If the sync fails, a checkpoint in there might come back, and so is left whole for the next holder.
-    if (storage_.system().rename(work_, litter) == 0 && storage_.system().sync_folder(folder_) == 0) {
-      storage_.remove_quietly(litter);
-    }
-  }
+  if (!work_.empty()) discard(work_);
   lock_.reset();
+}
+
+void FolderClaim::discard(const fs::path& work) const {
+  const fs::path litter = work.parent_path() / ("left-" + work.filename().string());
+  storage_.system().rename(work, litter);
+  // A checkpoint that was moved there to be deleted must not come back in parts.
+  if (storage_.system().sync_folder(folder_) == 0) storage_.remove_quietly(litter);
 }
 
 void FolderClaim::throw_fenced() const {

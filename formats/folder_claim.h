@@ -23,7 +23,7 @@ struct ClaimOptions {
   ProcessIdentity process = ProcessIdentity::of_this_process();
   /// How long another job is given to end, and how long its lease must stand still to count as ended.
   std::chrono::milliseconds patience{5000};
-  /// How often this one's lease is renewed.
+  /// How often this one's lease is renewed, by a thread. With zero it never is.
   std::chrono::milliseconds renewal{500};
 };
 
@@ -77,6 +77,7 @@ class FolderClaim {
   void fence_others() const;
   void renew_lease(const std::stop_token& stop, std::chrono::milliseconds interval) const;
   void let_go();
+  void discard(const std::filesystem::path& work) const;
   [[noreturn]] void throw_fenced() const;
 
   Storage storage_;

@@ -1,11 +1,11 @@
 #include "formats/holder.h"
 
-#include <algorithm>
 #include <cerrno>
 #include <thread>
 #include <utility>
 
 #include "formats/json_fields.h"
+#include "formats/manifest.h"
 
 namespace muster::formats {
 
@@ -21,6 +21,9 @@ constexpr std::chrono::milliseconds kLookInterval{20};
 Life life_of(const Storage& storage, const fs::path& generation, const Holder& holder,
              const Holder& newcomer) {
   if (!storage.exists(generation / holder.work)) return Life::Ended;
+  // Before the lock, which a child that it forked may still have.
+  const Life life = holder.process.life_as_seen_by(newcomer.process);
+  if (life == Life::Ended) return life;
   if (std::unique_ptr<OpenFile> lock;
       holder.has_lock && storage.system().open(generation / kLockFile, FileSystem::Mode::Read, lock) == 0) {
     const int error = lock->lock();
@@ -28,13 +31,13 @@ Life life_of(const Storage& storage, const fs::path& generation, const Holder& h
     // A lock that is free proves nothing about another host, since locks may be local to each.
     if (error == 0 && holder.process.shares_kernel_with(newcomer.process)) return Life::Ended;
   }
-  const Life life = holder.process.life_as_seen_by(newcomer.process);
-  return life == Life::Alive && holder.folder != newcomer.folder ? Life::Unknown : life;
+  return holder.folder == newcomer.folder ? life : Life::Unknown;
 }
 
 // It is opened anew each time, which makes NFS ask the server.
 std::string read_lease(const Storage& storage, const fs::path& path) {
   std::string text;
+  if (storage.status(path).kind != FileStatus::Kind::File) return text;
   try {
     storage.scan(path, 64, [&](std::string_view piece) { text += piece; });
   } catch (const Error&) {
@@ -61,6 +64,7 @@ std::string Holder::encode() const {
 std::optional<Holder> Holder::read(const Storage& storage, const fs::path& generation) try {
   if (storage.status(generation / kHolderFile).kind != FileStatus::Kind::File) return std::nullopt;
   const Json json = parse_object(storage.read(generation / kHolderFile, kMaxHolderBytes), "the record");
+  if (!is_plain_file_name(text_field(json, "work"))) return std::nullopt;
   return Holder{.job = job_field(json),
                 .process = {.host = bytes_field(json, "host"),
                             .boot = text_field(json, "boot"),
@@ -82,7 +86,7 @@ std::string Holder::describe() const {
 bool wait_until_gone(const Storage& storage, const fs::path& generation, const Holder& holder,
                      const Holder& newcomer, std::chrono::milliseconds patience) {
   // Time is counted in looks, so a stall of the newcomer's own is not held against the holder.
-  const std::int64_t looks = std::max<std::int64_t>(patience / kLookInterval, 1);
+  const std::int64_t looks = patience / kLookInterval;
   std::optional<std::string> lease;
   std::int64_t last_sign = 0;
   for (std::int64_t look = 0;; ++look) {

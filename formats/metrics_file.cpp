@@ -10,6 +10,7 @@
 #include <nlohmann/json.hpp>
 
 #include "formats/files.h"
+#include "formats/storage.h"
 
 namespace muster::formats {
 namespace {
@@ -29,12 +30,11 @@ std::optional<std::int64_t> step_of(const OrderedJson& line) {
 }  // namespace
 
 MetricsFile::MetricsFile(std::filesystem::path path, std::int64_t step) : path_(std::move(path)) {
-  create_folder(path_.parent_path());
-  file_.reset(::open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
-  if (!file_) throw_file_error("open", path_);
+  const Storage storage;
+  const bool exists = storage.status(path_).kind == FileStatus::Kind::File;
 
   // From the end, since a resume drops few lines of many.
-  const std::string text = step > 0 ? read_file(path_) : "";
+  const std::string text = exists && step > 0 ? read_file(path_) : "";
   std::string_view kept = text;
   while (!kept.empty()) {
     const std::size_t start = kept.substr(0, kept.size() - 1).rfind('\n') + 1;  // npos + 1 is 0
@@ -45,7 +45,12 @@ MetricsFile::MetricsFile(std::filesystem::path path, std::int64_t step) : path_(
     }
     kept = kept.substr(0, start);
   }
-  if (::ftruncate(file_.get(), std::ssize(kept)) != 0) throw_file_error("write", path_);
+
+  // A new file, so that an earlier attempt that was only frozen writes to one that nobody reads.
+  if (exists) replace_file(storage.resolve(path_), kept);
+  create_folder(path_.parent_path());
+  file_.reset(::open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
+  if (!file_) throw_file_error("open", path_);
   if (!kept.empty() && !kept.ends_with('\n')) replace_last_line(last_line_ + "\n");
 }
 

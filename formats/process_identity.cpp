@@ -50,7 +50,7 @@ ProcessIdentity ProcessIdentity::of_this_process() {
 }
 
 ProcessIdentity::Life ProcessIdentity::life_as_seen_by(const ProcessIdentity& observer) const {
-  if (!shares_kernel_with(observer) || pid_namespace.empty() || pid_namespace != observer.pid_namespace ||
+  if (!shares_kernel_with(observer) || host != observer.host || pid_namespace.empty() || pid_namespace != observer.pid_namespace ||
       pid < 1 || pid > INT_MAX) {
     return Life::Unknown;
   }

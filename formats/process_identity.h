@@ -7,7 +7,7 @@ namespace muster::formats {
 
 /// Tells a process from every other, on any host and at any time. What /proc does not say is empty.
 struct ProcessIdentity {
-  std::string host{};  ///< for messages only
+  std::string host{};
   std::string boot{};
   std::string pid_namespace{};
   std::int64_t pid = 0;

@@ -39,8 +39,7 @@ std::vector<std::string> names_field(const Json& object, const std::string& fiel
 struct RunMover::Plan {
   JobIdentity job;
   std::int64_t number = 1;
-  std::vector<std::string> checkpoints;
-  std::vector<std::string> files;
+  Entries entries;
 };
 
 RunMover::RunMover(Storage storage, fs::path run_folder, const FolderClaim& claim)
@@ -60,17 +59,17 @@ bool RunMover::moved_by_earlier_attempt() const {
   return plan && claim_.job().is_later_attempt_of(plan->job);
 }
 
-std::optional<fs::path> RunMover::move(const std::vector<std::string>& checkpoints,
-                                       const std::vector<std::string>& files) const {
-  Plan plan{.job = claim_.job(), .checkpoints = checkpoints, .files = files};
+std::optional<fs::path> RunMover::move(const Entries& entries) const {
+  Plan plan{.job = claim_.job(), .entries = entries};
   while (storage_.exists(run_folder_ / previous_name(plan.number)) ||
          storage_.exists(run_folder_ / kCheckpointsFolder / previous_name(plan.number))) {
     ++plan.number;
   }
   const Json json = {{"job", encode_job(plan.job)},
                      {"previous", plan.number},
-                     {"checkpoints", encode_names(checkpoints)},
-                     {"files", encode_names(files)}};
+                     {"checkpoints", encode_names(entries.checkpoints)},
+                     {"files", encode_names(entries.files)},
+                     {"copies", encode_names(entries.copies)}};
   const fs::path draft = claim_.work() / unfinished_.filename();
   storage_.write(draft, json.dump(2) + "\n");
   storage_.rename(draft, unfinished_);
@@ -78,12 +77,13 @@ std::optional<fs::path> RunMover::move(const std::vector<std::string>& checkpoin
 }
 
 std::optional<RunMover::Plan> RunMover::read_plan(const fs::path& file) const try {
-  if (!storage_.exists(file)) return std::nullopt;
+  if (storage_.status(file).kind != FileStatus::Kind::File) return std::nullopt;
   const Json json = parse_object(storage_.read(file, kMaxPlanBytes), "it", kMaxPlanValues);
   return Plan{.job = job_field(json),
               .number = count_field(json, "previous"),
-              .checkpoints = names_field(json, "checkpoints"),
-              .files = names_field(json, "files")};
+              .entries = {.checkpoints = names_field(json, "checkpoints"),
+                          .files = names_field(json, "files"),
+                          .copies = names_field(json, "copies")}};
 } catch (const Malformed& error) {
   throw InputError(file.string() + " is damaged: " + error.what() + "; delete it");
 }
@@ -92,16 +92,36 @@ std::optional<fs::path> RunMover::carry_out(const Plan& plan) const {
   const fs::path checkpoints = run_folder_ / kCheckpointsFolder;
   const fs::path previous = run_folder_ / previous_name(plan.number);
   std::optional<fs::path> target;
-  if (!plan.files.empty() || !plan.checkpoints.empty()) target = previous;
-  if (!move_entries(plan.files, run_folder_, previous)) Storage::check(EXDEV, "move the run to", previous);
-  if (!move_entries(plan.checkpoints, checkpoints, previous / kCheckpointsFolder)) {
+  if (!plan.entries.files.empty() || !plan.entries.checkpoints.empty()) target = previous;
+  for (const std::string& name : plan.entries.copies) copy_file(run_folder_ / name, previous / name);
+  if (!move_entries(plan.entries.files, run_folder_, previous))
+    Storage::check(EXDEV, "move the run to", previous);
+  if (!move_entries(plan.entries.checkpoints, checkpoints, previous / kCheckpointsFolder)) {
     // checkpoints/ leads to another file system, on which they stay.
     storage_.system().remove(previous / kCheckpointsFolder);
     target = checkpoints / previous.filename();
-    if (!move_entries(plan.checkpoints, checkpoints, *target)) Storage::check(EXDEV, "move to", *target);
+    if (!move_entries(plan.entries.checkpoints, checkpoints, *target))
+      Storage::check(EXDEV, "move to", *target);
   }
   storage_.rename(claim_.guarded(unfinished_), finished_);
   return target;
+}
+
+void RunMover::copy_file(const fs::path& from, const fs::path& to) const {
+  const FileStatus original = storage_.status(from);
+  if (original.kind != FileStatus::Kind::File) return;
+  storage_.create_folders(to.parent_path());
+  const std::string prefix = "." + to.filename().string() + ".partial-";
+  for (const std::string& name : storage_.list(to.parent_path())) {
+    // Guarded, since this may be the former holder and that the draft of the present one.
+    if (name.starts_with(prefix)) storage_.system().remove(claim_.guarded(to.parent_path() / name));
+  }
+  if (!storage_.exists(to)) {
+    const fs::path draft = to.parent_path() / (prefix + unique_name());
+    storage_.write(claim_.guarded(draft), storage_.read(from, original.bytes));
+    Storage::check(storage_.system().rename(claim_.guarded(draft), to), "write", to);
+  }
+  storage_.sync_folder(to.parent_path());
 }
 
 // Returns false if the two folders are on different file systems.

@@ -15,6 +15,12 @@ namespace muster::formats {
 /// record then stays, to tell later attempts of the job that they are not to do it again.
 class RunMover {
  public:
+  struct Entries {
+    std::vector<std::string> checkpoints{};  ///< names in checkpoints/
+    std::vector<std::string> files{};        ///< names in the run folder
+    std::vector<std::string> copies{};       ///< the same, of files that also stay
+  };
+
   /// `claim`, that of the run's checkpoints/, must outlive this.
   RunMover(Storage storage, std::filesystem::path run_folder, const FolderClaim& claim);
 
@@ -23,14 +29,14 @@ class RunMover {
 
   bool moved_by_earlier_attempt() const;
 
-  /// Moves the named entries of checkpoints/ and of the run folder. Returns where to, unless there are none.
-  std::optional<std::filesystem::path> move(const std::vector<std::string>& checkpoints,
-                                            const std::vector<std::string>& files) const;
+  /// Returns where the entries went, unless there are none.
+  std::optional<std::filesystem::path> move(const Entries& entries) const;
 
  private:
   struct Plan;
   std::optional<Plan> read_plan(const std::filesystem::path& file) const;
   std::optional<std::filesystem::path> carry_out(const Plan& plan) const;
+  void copy_file(const std::filesystem::path& from, const std::filesystem::path& to) const;
   bool move_entries(const std::vector<std::string>& names, const std::filesystem::path& from,
                     const std::filesystem::path& to) const;
 

@@ -125,7 +125,11 @@ void Storage::make_folder(const Path& path) const {
 void Storage::create_folders(const Path& path) const {
   FileStatus found;
   if (path.empty() || (system_->status(path, found) == 0 && found.kind == FileStatus::Kind::Folder)) return;
-  if (system_->status(parent_of(path), found) == ENOENT) create_folders(path.parent_path());
+  if (const int error = system_->status(parent_of(path), found); error == ENOENT) {
+    create_folders(path.parent_path());
+  } else {
+    check(error, "create the folder", path);
+  }
   const int error = system_->make_folder(path);
   if (error != EEXIST) {
     // With ENOENT the parent is there, but takes no new folders, like /proc.
@@ -156,7 +160,9 @@ void Storage::remove_quietly(const Path& path) const {
 std::string unique_name() {
   std::random_device random;
   std::string name;
-  while (name.size() < 16) name += "0123456789abcdef"[random() % 16];
+  for (auto bits = std::uniform_int_distribution<std::uint64_t>()(random); name.size() < 16; bits >>= 4) {
+    name += "0123456789abcdef"[bits & 15];
+  }
   return name;
 }
 

@@ -39,6 +39,34 @@ TEST(MetricsFile, HasOneLineAStepEvenAcrossRuns) {
   EXPECT_EQ(read_file(scratch / "m"), "{\"step\":1,\"epoch\":1,\"a\":1.0,\"b\":2.0}\n");
 }
 
+TEST(MetricsFile, IsOutOfReachOfAnEarlierAttemptThatWakesUp) {
+  const ScratchFolder scratch;
+  MetricsFile frozen(scratch / "m", 0);
+  for (const int step : {1, 2}) frozen.append(step, 1, {{"a", 1}});
+  MetricsFile next(scratch / "m", 1);
+  for (const int step : {2, 3}) next.append(step, 1, {{"b", 2}});
+  const std::string expected = read_file(scratch / "m");
+  for (const int step : {2, 3}) frozen.append(step, 1, {{"c", 3}});
+  EXPECT_EQ(read_file(scratch / "m"), expected);
+}
+
+TEST(MetricsFile, StaysBehindASymbolicLink) {
+  const ScratchFolder scratch;
+  scratch.write("elsewhere", "{\"step\":1}\n{\"step\":2}\n");
+  std::filesystem::create_symlink("elsewhere", scratch / "m");
+  const MetricsFile file(scratch / "m", 1);
+  EXPECT_EQ(read_file(scratch / "elsewhere"), "{\"step\":1}\n");
+}
+
+TEST(ReplaceFile, SharesNoDraftWithAWriterThatWasFrozenAndClearsIt) {
+  const ScratchFolder scratch;
+  std::ofstream frozen(scratch / ".w.partial-0123456789abcdef");
+  replace_file(scratch / "w", "new");
+  frozen << "old" << std::flush;
+  EXPECT_EQ(read_file(scratch / "w"), "new");
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(scratch.path()), {}), 1);
+}
+
 TEST(MetricsFile, KeepsLinesThatAWindowsEditorSaved) {
   const ScratchFolder scratch;
   scratch.write("m", "\xEF\xBB\xBF{\"step\": 1}\r\n\r\n{\"step\": 2}\r\n");
