@@ -39,9 +39,9 @@ FolderClaim::FolderClaim(Storage storage, fs::path folder, const ClaimOptions& o
       if (round == kMaxRounds) throw Error("other jobs keep claiming " + folder_.string());
     }
     if (options.renewal.count() > 0) {
-    renewer_ = std::jthread(
-        [this, interval = options.renewal](const std::stop_token& stop) { renew_lease(stop, interval); });
-}
+      renewer_ = std::jthread(
+          [this, interval = options.renewal](const std::stop_token& stop) { renew_lease(stop, interval); });
+    }
     explaining([&] { fence_others(); });
   } catch (...) {
     let_go();

@@ -50,8 +50,8 @@ ProcessIdentity ProcessIdentity::of_this_process() {
 }
 
 ProcessIdentity::Life ProcessIdentity::life_as_seen_by(const ProcessIdentity& observer) const {
-  if (!shares_kernel_with(observer) || host != observer.host || pid_namespace.empty() || pid_namespace != observer.pid_namespace ||
-      pid < 1 || pid > INT_MAX) {
+  if (!shares_kernel_with(observer) || host != observer.host || pid_namespace.empty() ||
+      pid_namespace != observer.pid_namespace || pid < 1 || pid > INT_MAX) {
     return Life::Unknown;
   }
   if (const std::optional<ProcessStat> stat = stat_of(pid)) {

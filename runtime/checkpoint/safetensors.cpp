@@ -92,7 +92,7 @@ StateDict load_safetensors(const std::filesystem::path& path) {
   const cluster::InPhase reading(cluster::Phase::Busy);
   if (!std::filesystem::is_regular_file(path)) throw InputError("there is no file " + path.string());
   try {
-    return checkpoint::from_bytes(formats::read_file(path));
+    return checkpoint::from_bytes(formats::read_safetensors_file(path));
   } catch (const formats::Malformed& error) {
     throw InputError(path.string() + " is not a whole safetensors file: " + error.what());
   }
