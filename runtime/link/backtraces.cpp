@@ -20,7 +20,7 @@ namespace muster::link {
 namespace {
 
 constexpr std::size_t kSignalStackBytes = 128 << 10;
-constexpr int kLoaderPatienceMilliseconds = 1000;
+constexpr int kLoaderPatienceMilliseconds = 500;
 constexpr unsigned kCrashPatienceSeconds = 30;
 
 struct Crash {

@@ -20,7 +20,9 @@
 namespace muster::link {
 namespace {
 
-constexpr std::chrono::seconds kPrinterPatience(10);
+// An agent waits little longer than the first, so bare symbols go out then. The names may still follow.
+constexpr std::chrono::seconds kTimeForNames(2);
+constexpr std::chrono::seconds kTimeForLateNames(3);
 constexpr std::string_view kLoaderTitle = "It waits for this thread of the loader:\n";
 
 struct Printer {
@@ -58,18 +60,13 @@ void serve() {
   }
 }
 
-bool have_printed(const StackReport& report) {
-  if (printer.process != ::getpid()) return false;
-  printer.order = &report;
-  ::sem_post(&printer.ordered);
+bool is_printed_within(std::chrono::seconds patience) {
   timespec deadline{};
   ::clock_gettime(CLOCK_MONOTONIC, &deadline);
-  deadline.tv_sec += kPrinterPatience.count();
+  deadline.tv_sec += patience.count();
   while (::sem_clockwait(&printer.done, CLOCK_MONOTONIC, &deadline) != 0 && errno == EINTR) {
   }
-  if (!printer.order) return true;
-  printer.process = 0;
-  return false;
+  return !printer.order;
 }
 
 void print_bare(const Stack& stack) {
@@ -112,12 +109,19 @@ void start_stack_printer() {
 }
 
 void print_stacks(const StackReport& report) {
-  if (have_printed(report)) return;
+  const bool has_printer = printer.process == ::getpid();
+  if (has_printer) {
+    printer.order = &report;
+    ::sem_post(&printer.ordered);
+    if (is_printed_within(kTimeForNames)) return;
+  }
   write_all(report.head_line.data());
   print_bare(report.stack);
-  if (report.of_loader.depth == 0) return;
-  write_all(kLoaderTitle);
-  print_bare(report.of_loader);
+  if (report.of_loader.depth > 0) {
+    write_all(kLoaderTitle);
+    print_bare(report.of_loader);
+  }
+  if (has_printer && !is_printed_within(kTimeForLateNames)) printer.process = 0;
 }
 
 void retire_if_stack_printer() {

@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -99,15 +100,22 @@ TEST(Crash, PrintsWhatIsLeftOfASpoiltStack) {
   EXPECT_EXIT((watch(), spoil_the_stack()), KilledBySignal(SIGSEGV), HasSubstr("#1 muster::link::spoil_the"));
 }
 
+// glibc then aborts, and keeps the lock of this thread's heap.
+void free_twice() {
+  void* volatile block = std::malloc(4096);
+  void* volatile next = std::malloc(4096);
+  std::free(block);
+  std::free(block);
+  std::free(next);
+}
+
 TEST(Crash, IsPrintedFromWithinTheAllocator) {
-  const auto free_twice = [] {
-    watch();
-    void* volatile block = std::malloc(4096);
-    [[maybe_unused]] void* volatile next = std::malloc(4096);
-    std::free(block);
-    std::free(block);  // glibc aborts, and holds the lock of its heap
-  };
-  EXPECT_EXIT(free_twice(), KilledBySignal(SIGABRT), ContainsRegex("SIGABRT.*#[0-9]+ main"));
+  EXPECT_EXIT((watch(), free_twice()), KilledBySignal(SIGABRT), ContainsRegex("SIGABRT.*free_twice"));
+}
+
+TEST(Crash, IsPrintedWithBareSymbolsIfNoThreadCanAllocate) {
+  EXPECT_EXIT((::mallopt(M_ARENA_MAX, 1), watch(), free_twice()), KilledBySignal(SIGABRT),
+              ContainsRegex("SIGABRT at step 0, while starting:\n.*backtrace_test\\(\\+0x"));
 }
 
 TEST(Crash, IsPrintedWithBareSymbolsByAForkedCopy) {
