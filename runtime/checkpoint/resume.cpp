@@ -7,6 +7,7 @@
 #include <ATen/ATen.h>
 #include <ATen/Parallel.h>
 #include <ATen/Version.h>
+#include <muster/random.h>
 #include <torch/version.h>
 
 #include "cluster/vital_signs.h"
@@ -132,6 +133,9 @@ std::optional<Resumed> resume(World& world, const std::optional<formats::StoredC
   std::string subject;
   try {
     on_rank0_for_all(world, [&] { refuse_forbidden(changes); });
+    // For a generator that was not saved. Its rank may have been there earlier, and used up the World's seed.
+    at::manual_seed(Random{world.seed(), static_cast<std::uint64_t>(world.rank()),
+                           static_cast<std::uint64_t>(step.item<std::int64_t>())}());
     for (const auto& [name, part] : parts) {
       subject = name + ": ";
       load_part(world, source, name, part);

@@ -3,6 +3,7 @@
 
 #include "runtime/engine/handler_table.h"
 #include "runtime/engine/loop.h"
+#include "runtime/engine/reproducible.h"
 
 namespace muster {
 
@@ -20,6 +21,7 @@ HandlerId Engine::on(const Event& event, Filter filter, Handler handler) {
 }
 
 HandlerId Engine::on_rank0(const Event& event, Filter filter, Handler handler) {
+  handler = detail::reproducible::without_trace(world_, std::move(handler));
   return handlers_->add(event, std::move(filter), std::move(handler), Ranks::First);
 }
 

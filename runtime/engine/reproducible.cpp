@@ -9,6 +9,7 @@
 #include <ATen/Context.h>
 #include <muster/random.h>
 
+#include "runtime/checkpoint/random_state.h"
 #include "runtime/data/loop_weights.h"
 #include "runtime/data/order.h"
 
@@ -79,6 +80,14 @@ void seed_batch(const World& world, std::int64_t step, const BatchPlace& place) 
   const auto key = [](std::int64_t number) { return static_cast<std::uint64_t>(number); };
   seed_generators(world, {BatchStream, world.seed(), key(step), key(piece->batch), key(piece->shard),
                           key(piece->micro_batch)});
+}
+
+Handler without_trace(const World& world, Handler handler) {
+  if (world.reproducible_shards() == 0) return handler;
+  const auto call = [device = world.device(), handler](const State& state) {
+    checkpoint::without_drawing(device, [&] { handler(state); });
+  };
+  return {call, handler.origin()};
 }
 
 void ShardMeans::add(std::map<std::string, HostCopy> values, const World& world) {

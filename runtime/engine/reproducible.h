@@ -6,11 +6,12 @@
 #include <utility>
 
 #include <muster/detail/feed.h>
+#include <muster/events.h>
 #include <muster/world.h>
 
 #include "runtime/engine/host_copy.h"
 
-// An engine's part in a reproducible run. In any other run, the functions do nothing.
+// An engine's part in a reproducible run. In any other run, the functions change nothing.
 namespace muster::detail::reproducible {
 
 /// Gives LibTorch's generators the stream of the handlers before or after a step's batches: one for all
@@ -21,6 +22,10 @@ void seed_after_step(const World& world, std::int64_t step);
 /// Gives them the stream of the world's current batch. Throws InputError unless a DataLoader has cut that,
 /// and the step takes whole global batches.
 void seed_batch(const World& world, std::int64_t step, const BatchPlace& place);
+
+/// For a handler that runs on rank 0 alone: what it draws must not move that rank's stream away from the
+/// others'.
+Handler without_trace(const World& world, Handler handler);
 
 /// The values of a step's batches, which are averaged in the order of their shards.
 class ShardMeans {
