@@ -1,3 +1,4 @@
+find_package(nlohmann_json REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_path(ASIO_INCLUDE_DIR asio.hpp REQUIRED)
 pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
@@ -18,12 +19,16 @@ muster_library(launcher
   pmix/service.cpp
   spawn/call_back.cpp spawn/carrier.cpp spawn/greeting.cpp spawn/shell_spawner.cpp spawn/slurm_spawner.cpp
   spawn/requeue.cpp spawn/srun.cpp
-  supervisor/failure.cpp supervisor/job.cpp supervisor/layout.cpp supervisor/supervisor.cpp)
+  spawn/host_script.cpp
+  supervisor/agent_links.cpp supervisor/ending.cpp supervisor/failure.cpp supervisor/gathering.cpp
+  supervisor/hang_watch.cpp supervisor/job.cpp supervisor/layout.cpp supervisor/ledger.cpp
+  supervisor/restart_budget.cpp supervisor/roster.cpp supervisor/running.cpp supervisor/straggler_watch.cpp
+  supervisor/summary.cpp supervisor/supervisor.cpp)
 target_include_directories(muster_launcher SYSTEM PRIVATE "${ASIO_INCLUDE_DIR}")
 set_property(SOURCE spawn/greeting.cpp PROPERTY COMPILE_DEFINITIONS MUSTER_VERSION="${PROJECT_VERSION}")
 target_link_libraries(muster_launcher
   PUBLIC muster::hardware muster::os muster::plan
-  PRIVATE PkgConfig::SODIUM Threads::Threads ${CMAKE_DL_LIBS})
+  PRIVATE muster::formats nlohmann_json::nlohmann_json PkgConfig::SODIUM Threads::Threads ${CMAKE_DL_LIBS})
 
 # Only its headers are needed here: libpmix is opened at run time.
 if(PMIX_FOUND)

@@ -33,6 +33,13 @@ bool is_ignored(int signal) {
   return ::sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
 }
 
+void succumb_to(int signal) {
+  const sigset_t set = set_of({signal});
+  std::raise(signal);
+  ::pthread_sigmask(SIG_UNBLOCK, &set, nullptr);
+  ::pthread_sigmask(SIG_BLOCK, &set, nullptr);
+}
+
 FileDescriptor open_signal_queue(const std::vector<int>& signals) {
   block_signals(signals);
   const sigset_t set = set_of(signals);

@@ -20,6 +20,9 @@ void block_signals(const std::vector<int>& signals);
 
 bool is_ignored(int signal);
 
+/// Has a blocked `signal` take its default effect now. For SIGTSTP, it returns when the process goes on.
+void succumb_to(int signal);
+
 /// Blocks `signals`, and returns a non-blocking descriptor that is readable while one of them is pending.
 FileDescriptor open_signal_queue(const std::vector<int>& signals);
 

@@ -50,7 +50,7 @@ Console::Console(EventLoop& loop, const StreamOptions& options, Callback on_clos
       label_(label_for(options)),
       copy_to_console_(options.folder.empty() || options.copy_to_console),
       errors_(options.merge_stderr ? cluster::Stream::Stdout : cluster::Stream::Stderr) {
-  if (!options.folder.empty()) files_.emplace(options.folder);
+  if (!options.folder.empty()) files_.emplace(options.folder, options.keep_files);
   if (!is_same_file(STDOUT_FILENO, STDERR_FILENO)) sinks_.emplace_back(loop, STDOUT_FILENO, label_);
   sinks_.emplace_back(loop, STDERR_FILENO, label_);
 }
@@ -60,8 +60,8 @@ int Console::status_columns() const {
   return std::max(0, terminal_columns(STDERR_FILENO) - label);
 }
 
-void Console::expect(int ranks) {
-  if (files_) files_->create(ranks);
+void Console::expect(int attempt, int ranks) {
+  if (files_) files_->create(attempt, ranks);
 }
 
 void Console::show(const cluster::Output& output, Callback on_taken) {

@@ -25,8 +25,10 @@ class Console {
 
   /// The columns that rank 0 has for a status line, beside its label; 0 if stderr is no terminal.
   int status_columns() const;
-  /// Creates the ranks' files, if the output goes to any. Throws InputError.
-  void expect(int ranks);
+  /// Creates the files of an attempt's ranks, if the output goes to any. Throws InputError.
+  void expect(int attempt, int ranks);
+  /// Whether the reader is so far behind that ranks may have to wait for it.
+  bool is_backed_up() const { return pending_writes_ >= cluster::kOutputWindow; }
   /// Calls `on_taken` once the output has been written, or has joined an unfinished line.
   void show(const cluster::Output& output, Callback on_taken);
   /// Writes a message of `muster`'s own on a fresh line of stderr.

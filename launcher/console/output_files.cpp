@@ -13,15 +13,16 @@
 
 namespace muster::launcher {
 
-void OutputFiles::create(int ranks) {
+void OutputFiles::create(int attempt, int ranks) {
+  attempt_ = attempt;
   digits_ = std::to_string(ranks).size();
   for (int rank = 0; rank < ranks; ++rank) {
     for (const cluster::Stream stream : {cluster::Stream::Stdout, cluster::Stream::Stderr}) {
       const std::filesystem::path file = file_of(rank, stream);
       std::error_code error;
       std::filesystem::create_directories(file.parent_path(), error);
-      if (!error &&
-          !os::FileDescriptor(::open(file.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666))) {
+      if (!error && !os::FileDescriptor(
+                        ::open(file.c_str(), O_WRONLY | O_CREAT | (kept_ ? 0 : O_TRUNC) | O_CLOEXEC, 0666))) {
         error.assign(errno, std::generic_category());
       }
       if (error) throw InputError("cannot create " + in_quotes(file.string()) + ": " + error.message());
@@ -38,7 +39,8 @@ int OutputFiles::append(const cluster::Output& output) const {
 std::filesystem::path OutputFiles::file_of(int rank, cluster::Stream stream) const {
   std::string number = std::to_string(rank);
   if (number.size() < digits_) number.insert(0, digits_ - number.size(), '0');
-  return folder_ / "1" / ("rank." + number) / (stream == cluster::Stream::Stdout ? "stdout" : "stderr");
+  return folder_ / std::to_string(attempt_ + 1) / ("rank." + number) /
+         (stream == cluster::Stream::Stdout ? "stdout" : "stderr");
 }
 
 }  // namespace muster::launcher

@@ -8,14 +8,16 @@
 
 namespace muster::launcher {
 
-/// Each rank's output, byte for byte, in FOLDER/1/rank.N/{stdout,stderr}, as mpirun lays it out: N is padded
-/// with zeros to the width of the number of ranks. No file is kept open, so there can be any number.
+/// Each rank's output, byte for byte, in FOLDER/A/rank.N/{stdout,stderr}, as mpirun lays it out: N is padded
+/// with zeros to the width of the number of ranks. A is the attempt, from 1, where mpirun has its job's
+/// number. No file is kept open, so there can be any number.
 class OutputFiles {
  public:
-  explicit OutputFiles(std::filesystem::path folder) : folder_(std::move(folder)) {}
+  /// If the files are `kept`, new output comes after what they hold.
+  OutputFiles(std::filesystem::path folder, bool kept) : folder_(std::move(folder)), kept_(kept) {}
 
-  /// Creates or empties the files. Throws InputError.
-  void create(int ranks);
+  /// Creates the files of an attempt, counted from 0, and turns to them. Throws InputError.
+  void create(int attempt, int ranks);
   /// It blocks, and returns errno or 0.
   int append(const cluster::Output& output) const;
 
@@ -23,6 +25,8 @@ class OutputFiles {
   std::filesystem::path file_of(int rank, cluster::Stream stream) const;
 
   std::filesystem::path folder_;
+  bool kept_;
+  int attempt_ = 0;
   std::size_t digits_ = 1;
 };
 

@@ -7,6 +7,7 @@ muster_library(plan
   command_line.cpp
   description.cpp
   directives.cpp
+  elastic.cpp
   exports.cpp
   flags.cpp
   host_table.cpp
@@ -16,6 +17,7 @@ muster_library(plan
   mca.cpp
   placement.cpp
   plan.cpp
+  policy.cpp
   rankfile.cpp
   text.cpp)
 # With std::regex, cxxopts takes far longer to compile, and compiles its patterns at every start.

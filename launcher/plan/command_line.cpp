@@ -1,6 +1,8 @@
 #include "launcher/plan/command_line.h"
 
 #include <algorithm>
+#include <charconv>
+#include <sstream>
 #include <utility>
 
 #include <cxxopts.hpp>
@@ -144,6 +146,18 @@ class Reader {
 }  // namespace
 
 int Setting::number(int lowest, int highest) const { return whole_number(origin, value, lowest, highest); }
+
+std::chrono::milliseconds Setting::duration(double lowest, int highest) const {
+  double seconds = 0;
+  const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), seconds);
+  if (error == std::errc() && end == value.data() + value.size() && seconds >= lowest && seconds <= highest) {
+    return std::chrono::ceil<std::chrono::milliseconds>(
+        std::chrono::round<std::chrono::microseconds>(std::chrono::duration<double>(seconds)));
+  }
+  std::ostringstream bounds;
+  bounds << lowest << " to " << highest;
+  refuse("be a number from " + bounds.str());
+}
 
 void Setting::refuse(const std::string& must) const {
   throw InputError(origin + " is " + in_quotes(value) + " but must " + must);

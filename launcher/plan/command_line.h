@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <span>
 #include <string>
 #include <string_view>
@@ -19,6 +20,8 @@ struct Setting {
   std::string origin;
 
   int number(int lowest, int highest) const;
+  /// The value and its bounds are in seconds.
+  std::chrono::milliseconds duration(double lowest, int highest) const;
   /// Throws an InputError that shows the setting and what it `must` be.
   [[noreturn]] void refuse(const std::string& must) const;
 };

@@ -1,7 +1,9 @@
 #include <algorithm>
+#include <numeric>
 
 #include <nlohmann/json.hpp>
 
+#include "launcher/plan/elastic.h"
 #include "launcher/plan/placement.h"
 #include "launcher/plan/rules.h"
 #include "launcher/plan/text.h"
@@ -124,7 +126,10 @@ std::string describe_bindings(const Plan& plan, const Placement& placement) {
 }
 
 std::string dry_run(const Plan& plan, const cluster::Hardware& local) {
-  const Placement placement = place(plan, std::vector(plan.hosts.size(), local));
+  const std::vector hardware(plan.hosts.size(), local);
+  std::vector<std::size_t> hosts(plan.hosts.size());
+  std::iota(hosts.begin(), hosts.end(), 0);
+  const Placement placement = plan.policy.min_ranks ? place_on(plan, hardware, hosts) : place(plan, hardware);
   const bool json = plan.request == Plan::Request::DryRunAsJson;
   std::vector<std::string> notices = plan.notices;
   notices.insert(notices.end(), placement.notices.begin(), placement.notices.end());

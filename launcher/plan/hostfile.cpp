@@ -103,7 +103,7 @@ std::vector<HostEntry> parse_host_flag(std::string_view list) {
   return hosts;
 }
 
-std::vector<HostEntry> parse_hostfile(std::string_view path, std::string_view text) {
+std::vector<HostEntry> parse_hosts(std::string_view path, std::string_view text) {
   std::vector<HostEntry> hosts;
   std::unordered_set<std::string> seen;
   for_each_line(path, text, [&](std::string_view line) {
@@ -117,6 +117,11 @@ std::vector<HostEntry> parse_hostfile(std::string_view path, std::string_view te
       throw InputError(host.name + " is on an earlier line too; give its slots once");
     }
   });
+  return hosts;
+}
+
+std::vector<HostEntry> parse_hostfile(std::string_view path, std::string_view text) {
+  std::vector<HostEntry> hosts = parse_hosts(path, text);
   if (hosts.empty()) throw InputError(in_quotes(path) + " names no host");
   return hosts;
 }

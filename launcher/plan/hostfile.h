@@ -26,7 +26,10 @@ HostEntry parse_host(std::string_view text);
 /// The value of -H. A bare name has one slot, and `NAME:*` leaves the count open.
 std::vector<HostEntry> parse_host_flag(std::string_view list);
 
-/// An entry for each line that names a host, of which there is at least one.
+/// An entry for each line that names a host.
+std::vector<HostEntry> parse_hosts(std::string_view path, std::string_view text);
+
+/// The same, of which there must be at least one.
 std::vector<HostEntry> parse_hostfile(std::string_view path, std::string_view text);
 
 }  // namespace muster::launcher

@@ -32,6 +32,27 @@ class HostChooser {
   }
 
   void choose(std::span<const Context> contexts, Plan& plan) {
+    plan.policy.under_slurm = allocation_ && allocation_->is_slurm();
+    const bool can_move = contexts.size() == 1 && rules_.directives.mapping != Mapping::Sequence;
+    if (!can_move && (plan.policy.min_ranks || plan.policy.discovers)) {
+      throw InputError("--min-ranks and --discover need a single program, and no rankfile or --map-by seq");
+    }
+    keeps_spares_ = can_move && plan.policy.max_restarts > 0;
+    if (plan.policy.discovers) {
+      choose(contexts.front(), {}, plan);
+    } else {
+      choose_named(contexts, plan);
+    }
+    settle_min_ranks(plan);
+  }
+
+  void choose(const Context& context, const Entries& listed, Plan& plan) {
+    rules_.demands.push_back({ranks_of(context.settings, 1), offers_from(listed)});
+    keep_used_hosts(plan);
+  }
+
+ private:
+  void choose_named(std::span<const Context> contexts, Plan& plan) {
     for (const Context& context : contexts) {
       for (const HostEntry& entry : flagged_hosts(context.settings)) {
         int& pooled = table_.limits[table_.add(entry)].pooled_slots;
@@ -44,14 +65,26 @@ class HostChooser {
         add_pinned(ranks, context.settings);
       } else {
         rules_.demands.push_back({ranks, offers_from(hosts_of(context.settings))});
+        if (rules_.demands.back().offers.empty()) throw InputError("--nolocal leaves no host to run on");
         drop_needless_offers(rules_.demands.back());
+        if (rules_.demands.back().offers.empty()) throw InputError("none of the hosts has a slot");
       }
     }
     keep_used_hosts(plan);
-    plan.rules = std::make_shared<const PlacementRules>(std::move(rules_));
   }
 
- private:
+  static void settle_min_ranks(Plan& plan) {
+    std::optional<int>& least = plan.policy.min_ranks;
+    const std::optional<int> most = plan.rules->demands.front().ranks;
+    if (least && most && *least > *most) {
+      throw InputError("--min-ranks " + std::to_string(*least) + " is more than -np " +
+                       std::to_string(*most));
+    }
+    if (!least && (plan.policy.discovers || std::ranges::any_of(plan.hosts, &Host::spare))) {
+      least = most.value_or(1);
+    }
+  }
+
   std::optional<int> ranks_of(const Settings& own, std::size_t programs) {
     const int ranks = own.has("np") ? own.last("np")->number(0, cluster::kMaxRanks) : 0;
     if (ranks == 0 && programs > 1 && !own.has("host") && rules_.directives.mapping != Mapping::PerObject) {
@@ -125,7 +158,6 @@ class HostChooser {
     const Directives& directives = rules_.directives;
     std::vector<Offer> offers = table_.add_all(entries);
     std::erase_if(offers, [&](const Offer& offer) { return is_barred(offer.host); });
-    if (offers.empty()) throw InputError("--nolocal leaves no host to run on");
     for (Offer& offer : offers) {
       if (offer.slots) continue;
       offer.slots = allocation_ ? allocated_slots_[offer.host] : directives.default_slots;
@@ -136,8 +168,9 @@ class HostChooser {
 
   bool is_barred(int host) const { return rules_.directives.no_local && table_.is_this_host(host); }
 
-  /// Keeps the first hosts that hold all ranks so far, whatever their hardware turns out to be.
-  void drop_needless_offers(Demand& demand) const {
+  /// Keeps the first hosts that hold all ranks so far, whatever their hardware turns out to be. In a job that
+  /// may be restarted, the others stay as spares.
+  void drop_needless_offers(Demand& demand) {
     const Directives& directives = rules_.directives;
     const bool per_object = directives.mapping == Mapping::PerObject;
     if (directives.oversubscription != Excess::Allowed && !per_object) {
@@ -152,6 +185,10 @@ class HostChooser {
       if (offer.gpus_first || directives.mapping == Mapping::Spread) slots = std::min(slots, 1);
       certain += per_object ? directives.ranks_per_object : slots;
     }
+    for (const Offer& offer : std::span(demand.offers).subspan(needed)) {
+      table_.hosts[offer.host].spare = keeps_spares_;
+    }
+    if (keeps_spares_) return;
     demand.offers.resize(needed);
     demand.offers.shrink_to_fit();
   }
@@ -206,9 +243,9 @@ class HostChooser {
     };
     for (Pin& pin : rules_.pins) keep(pin.host);
     for (Demand& demand : rules_.demands) {
-      if (demand.offers.empty() && rules_.pins.empty()) throw InputError("none of the hosts has a slot");
       for (Offer& offer : demand.offers) keep(offer.host);
     }
+    plan.rules = std::make_shared<const PlacementRules>(std::move(rules_));
   }
 
   const Settings& job_;
@@ -223,6 +260,7 @@ class HostChooser {
   int ranks_so_far_ = 0;
   /// Whether a program so far takes as many ranks as fit.
   bool open_ended_ = false;
+  bool keeps_spares_ = false;
 };
 
 }  // namespace
@@ -230,6 +268,11 @@ class HostChooser {
 void choose_hosts(const Settings& job, std::span<const Context> contexts, const Surroundings& surroundings,
                   Plan& plan) {
   HostChooser(job, surroundings).choose(contexts, plan);
+}
+
+void choose_listed_hosts(const Settings& job, const Context& context, const Surroundings& surroundings,
+                         const std::vector<HostEntry>& listed, Plan& plan) {
+  HostChooser(job, surroundings).choose(context, listed, plan);
 }
 
 }  // namespace muster::launcher

@@ -12,12 +12,6 @@ namespace {
 
 using Mapping = Directives::Mapping;
 
-/// There are too few slots, at least when GPUs are counted.
-class Shortage : public InputError {
- public:
-  using InputError::InputError;
-};
-
 /// One host's part in one program.
 struct Share {
   int host;
@@ -136,7 +130,7 @@ class Mapper {
 
   void deal(std::vector<Share>& shares, std::optional<int> wanted) {
     const long long slots = total(shares, &Share::free);
-    if (!wanted && slots == 0) throw InputError("none of the hosts has a slot");
+    if (!wanted && slots == 0) throw Shortage("none of the hosts has a slot");
     const int ranks = wanted.value_or(static_cast<int>(std::min(slots, cluster::kMaxRanks + 1LL)));
     const bool fits = ranks <= slots;
     if (!fits && !may_exceed_slots()) {

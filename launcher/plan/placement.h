@@ -4,12 +4,20 @@
 #include <string>
 #include <vector>
 
+#include <muster/error.h>
+
 #include "cluster/hardware.h"
 #include "launcher/plan/plan.h"
 
 namespace muster::launcher {
 
 inline constexpr int kMaxRanksPerHost = 4096;
+
+/// There are too few slots, at least when GPUs are counted.
+class Shortage : public InputError {
+ public:
+  using InputError::InputError;
+};
 
 /// Which rank runs where.
 struct Placement {

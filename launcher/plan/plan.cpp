@@ -1,7 +1,6 @@
 #include "launcher/plan/plan.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include <muster/error.h>
 
@@ -10,30 +9,17 @@
 #include "launcher/plan/exports.h"
 #include "launcher/plan/hosts.h"
 #include "launcher/plan/mca.h"
+#include "launcher/plan/policy.h"
 #include "launcher/plan/text.h"
 
 namespace muster::launcher {
 namespace {
-
-constexpr int kMaxRestarts = 1'000'000;
-constexpr int kMaxGraceSeconds = 86'400;
-constexpr int kMaxTimeoutSeconds = 365 * 86'400;
 
 std::string absolute(const Setting& folder, const Surroundings& surroundings) {
   if (folder.value.empty()) folder.refuse("name a folder");
   const std::string& base = surroundings.working_directory;
   if (folder.value.starts_with('/')) return folder.value;
   return base + (base.ends_with('/') ? "" : "/") + folder.value;
-}
-
-std::chrono::milliseconds duration(const Setting& setting, int most_seconds) {
-  const std::string& text = setting.value;
-  double seconds = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seconds);
-  if (error == std::errc() && end == text.data() + text.size() && seconds >= 0 && seconds <= most_seconds) {
-    return std::chrono::round<std::chrono::milliseconds>(std::chrono::duration<double>(seconds));
-  }
-  setting.refuse("be a number from 0 to " + std::to_string(most_seconds));
 }
 
 Plan::Request read_request(const Settings& settings) {
@@ -43,29 +29,11 @@ Plan::Request read_request(const Settings& settings) {
   return Plan::Request::Run;
 }
 
-Policy read_policy(const Settings& settings, const cluster::Variables& environment) {
-  Policy policy;
-  if (const Setting* restarts = settings.last("max-restarts")) {
-    policy.max_restarts = restarts->number(0, kMaxRestarts);
-  }
-  if (const Setting* grace = settings.last("grace")) policy.grace = duration(*grace, kMaxGraceSeconds);
-  if (const Setting* starts = settings.last("concurrent-starts")) {
-    policy.concurrent_starts = starts->number(1, cluster::kMaxRanks);
-  }
-  const auto variable = environment.find("MPIEXEC_TIMEOUT");
-  if (const Setting* timeout = settings.last("timeout")) {
-    policy.timeout = duration(*timeout, kMaxTimeoutSeconds);
-  } else if (variable != environment.end() && !variable->second.empty()) {
-    policy.timeout = duration({"timeout", variable->second, variable->first}, kMaxTimeoutSeconds);
-  }
-  if (policy.timeout && policy.timeout->count() == 0) policy.timeout.reset();
-  return policy;
-}
-
 StreamOptions read_streams(const Settings& settings, const Surroundings& surroundings) {
   StreamOptions streams{.timestamp = settings.has("timestamp-output"),
                         .merge_stderr = settings.has("merge-stderr-to-stdout"),
                         .quiet = settings.has("quiet")};
+  streams.keep_files = to_number(cluster::value_of(surroundings.environment, "SLURM_RESTART_COUNT")) > 0;
   if (settings.has("prepend-rank")) streams.tag = StreamOptions::Tag::Hydra;
   if (settings.has("tag-output")) streams.tag = StreamOptions::Tag::OpenMpi;
   if (const Setting* output = settings.last("output-filename")) {
@@ -132,6 +100,26 @@ NetworkOptions read_network(const Settings& settings) {
   return network;
 }
 
+Discovery read_discovery(const Settings& job, const Context& context, const Surroundings& surroundings) {
+  const Setting& script = *job.last("discover");
+  if (script.value.empty()) script.refuse("name a program");
+  if (job.has("host") || job.has("hostfile")) {
+    throw InputError("--discover names the hosts, so it cannot go with --host or --hostfile");
+  }
+  if (job.has("dry-run")) {
+    throw InputError("--dry-run runs no script; in place of --discover, give its output as --hostfile");
+  }
+  Discovery discovery{.script = script.value, .read = [=](std::string_view text) {
+                        Plan listed;
+                        choose_listed_hosts(job, context, surroundings, parse_hosts(script.value, text),
+                                            listed);
+                        return listed;
+                      }};
+  if (const Setting* pause = job.last("discover-interval"))
+    discovery.interval = pause->duration(0.01, 86'400);
+  return discovery;
+}
+
 }  // namespace
 
 Plan make_plan(std::span<const std::string> words, const Surroundings& surroundings) {
@@ -157,7 +145,15 @@ Plan make_plan(std::span<const std::string> words, const Surroundings& surroundi
          .directory = folder ? absolute(*folder, surroundings) : surroundings.working_directory,
          .exports = exports_of(job, context.settings, plan)});
   }
+  if (const Setting* record = job.last("record")) {
+    if (record->value.empty()) record->refuse("name a file");
+    plan.record = absolute(*record, surroundings);
+  }
+  if (job.has("discover")) plan.discovery = read_discovery(job, line.contexts.front(), surroundings);
   choose_hosts(job, line.contexts, surroundings, plan);
+  if (plan.policy.requeue && !plan.policy.under_slurm) {
+    plan.notices.emplace_back("--requeue has no effect outside a Slurm job");
+  }
   return plan;
 }
 

@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "cluster/rank_environment.h"
@@ -35,6 +36,8 @@ struct Host {
   /// For ssh, if given.
   std::string user{};
   std::uint16_t port = 0;
+  /// The hosts before it hold all ranks, so it is left alone until one of them drops out.
+  bool spare = false;
 };
 
 /// One of the job's programs.
@@ -57,6 +60,22 @@ struct Policy {
   std::optional<std::chrono::milliseconds> timeout{};
   /// How many agents may be connecting at once.
   int concurrent_starts = 128;
+  /// So many attempts in a row without a newer checkpoint end a job of the runtime. With 0, none do.
+  int fruitless_attempts = 3;
+  /// The time without progress after which a rank is stuck; with 0, there is none. Unless the user has asked
+  /// for it, it concerns only programs that report their progress.
+  std::chrono::milliseconds hang_timeout = std::chrono::seconds(600);
+  bool hang_timeout_is_users = false;
+  /// The silence after which a host is lost; with 0, there is none.
+  std::chrono::milliseconds host_timeout = std::chrono::seconds(60);
+  bool standby = false;
+  bool requeue = false;
+  /// If set, the job is *elastic*: it runs on whichever of its hosts are there, if they hold so many ranks.
+  std::optional<int> min_ranks{};
+  /// Whether a script names the hosts, so that the job grows when there are more.
+  bool discovers = false;
+  /// Whether the hosts are reached through Slurm, whose SIGUSR1 warns of the job's end.
+  bool under_slurm = false;
 };
 
 struct StreamOptions {
@@ -68,6 +87,8 @@ struct StreamOptions {
   /// If not empty, the folder that gets each rank's output in files; and whether it is then shown too.
   std::string folder{};
   bool copy_to_console = true;
+  /// Whether those files and the record go on from what they hold, as in a job that Slurm has requeued.
+  bool keep_files = false;
   /// The rank that reads stdin, if any does.
   std::optional<int> stdin_rank = 0;
   /// Leaves out `muster`'s notices, but not its reports of failures.
@@ -93,13 +114,24 @@ struct NetworkOptions {
 /// How ranks are mapped, numbered and bound. Only place() looks inside.
 struct PlacementRules;
 
+struct Plan;
+
+struct Discovery {
+  /// Absolute, or a name to look for in PATH.
+  std::string script{};
+  std::chrono::milliseconds interval = std::chrono::seconds(5);
+  /// The `hosts` and `rules` for what the script has printed. Throws InputError.
+  std::function<Plan(std::string_view text)> read{};
+};
+
 /// A job, as far as it can be known before its hosts have said what hardware they have.
 struct Plan {
   enum class Request { Run, Help, Version, DryRun, DryRunAsJson };
 
   Request request = Request::Run;
   std::vector<Program> programs{};
-  /// The hosts that may get ranks, each once. If any is reached through Slurm, all are.
+  /// The hosts that may get ranks, each once. If any is reached through Slurm, all are. With a `discovery`
+  /// there are none until relist() adds them.
   std::vector<Host> hosts{};
   std::shared_ptr<const PlacementRules> rules{};
   /// The user's.
@@ -108,6 +140,9 @@ struct Plan {
   StreamOptions streams{};
   SpawnOptions spawn{};
   NetworkOptions network{};
+  std::optional<Discovery> discovery{};
+  /// If not empty, the file that gets the job's record.
+  std::string record{};
   bool display_map = false;
   bool report_bindings = false;
   /// For the user, such as that a flag has no effect.

@@ -35,6 +35,11 @@ class Carrier {
   /// Tells it and its helpers to end. That is for one that is still connecting, and has no link to close.
   void cancel() { process_->signal_group(SIGTERM); }
 
+  void kill() { process_->signal_group(SIGKILL); }
+
+  /// How it has ended, if it has.
+  std::optional<os::ExitStatus> poll() { return process_->poll(); }
+
   /// Waits until it has ended or `deadline` has come, kills it then, and says how it ended.
   os::ExitStatus end(std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::now() +
                                                                       kCarrierPatience);

@@ -72,6 +72,13 @@ class ShellSpawner final : public Spawner {
            setting_.plan.spawn.remote_shell.front() + " " + status.describe() + agent.carrier.last_words();
   }
 
+  void abandon(std::size_t host) override {
+    const auto node = agents_.extract(host);
+    if (!node) return;
+    if (setting_.plan.hosts[host].route != Host::Route::Local) node.mapped().carrier.kill();
+    node.mapped().carrier.end();
+  }
+
  private:
   struct Agent {
     Agent(const Setting& setting, const std::vector<std::string>& command)

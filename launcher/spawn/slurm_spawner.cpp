@@ -41,6 +41,8 @@ class SlurmSpawner final : public Spawner {
     return fault ? "broke its link: " + *fault : "was lost";
   }
 
+  void abandon(std::size_t host) override { awaited_.erase(setting_.plan.hosts[host].name); }
+
  private:
   /// A command of Slurm's that is running.
   struct Step {

@@ -39,6 +39,11 @@ class Spawner {
 
   /// Says how a host's agent ended, after its stream has been closed for this `fault`, or none.
   virtual std::string explain_end(std::size_t host, const std::optional<std::string>& fault) = 0;
+
+  /// Forgets a host's agent, whose stream has been closed if it had one. No handler is called for that agent,
+  /// and the host may be given to spawn() again. It waits only for an agent that is a child process, and
+  /// briefly.
+  virtual void abandon(std::size_t host) = 0;
 };
 
 /// An agent is a child process here, and one of the remote shell's elsewhere. Its link is their stdin and

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "cluster/link_messages.h"
+#include "launcher/plan/plan.h"
 
 /// What the Supervisor is told, and what it answers. A host is its index in the Plan.
 namespace muster::launcher {
@@ -30,7 +31,7 @@ struct Heard {
   cluster::FromAgent message;
 };
 
-/// No process of the job is left on the host either.
+/// Its link has closed, or it could not be started.
 struct AgentLost : Absence {};
 
 /// The answer to action::Prepare, if the job can start.
@@ -39,16 +40,37 @@ struct Prepared {
   std::vector<int> rank_counts;
   /// The host of rank 0.
   std::size_t master;
+  /// Whether the job has all the ranks that it asks for.
+  bool full = true;
 };
 
 /// The answer if it cannot: all that is wrong, in lines for the user.
 struct Refused {
   std::vector<std::string> lines;
   int status;
+  /// Whether more hosts would help.
+  bool shortage = false;
+};
+
+/// The script of --discover has printed something new.
+struct Listed {
+  /// The hosts that the plan has gained.
+  std::vector<Host> added;
+  /// For each host, old or new; 0 if it is not listed.
+  std::vector<int> slots;
 };
 
 struct Signalled {
   int signal;
+};
+
+/// The answer to action::Pause.
+struct Resumed {};
+
+/// Comes every Pace::tick. A stall of `muster` itself makes for fewer, and so counts against no host.
+struct Tick {
+  /// Whether ranks may be waiting for the reader of `muster`'s output.
+  bool output_is_backed_up = false;
 };
 
 /// Nobody reads `muster`'s stdout or stderr any more.
@@ -65,7 +87,8 @@ struct TimePassed {};
 }  // namespace event
 
 using Event = std::variant<event::Launched, event::Heard, event::AgentLost, event::Prepared, event::Refused,
-                           event::Signalled, event::OutputClosed, event::OutputFlushed, event::TimePassed>;
+                           event::Listed, event::Signalled, event::Resumed, event::Tick, event::OutputClosed,
+                           event::OutputFlushed, event::TimePassed>;
 
 namespace action {
 
@@ -73,8 +96,15 @@ struct SpawnAgents {
   std::vector<std::size_t> hosts;
 };
 
-/// Every host has answered or is `absent`. Place the ranks, check their hosts, and find the network.
+/// Close the host's link, or stop trying to reach it. No event of that agent follows.
+struct Dismiss {
+  std::size_t host;
+};
+
+/// Place the ranks on `hosts`, check them, and find the network. Only an elastic job can do without the
+/// `absent`.
 struct Prepare {
+  std::vector<std::size_t> hosts;
   std::vector<Absence> absent;
 };
 
@@ -83,6 +113,7 @@ struct StartRanks {
   std::size_t host;
   int attempt;
   std::uint16_t master_port;
+  bool standby = false;
 };
 
 struct Send {
@@ -101,16 +132,22 @@ struct Report {
   std::optional<int> rank;
 };
 
+/// Stop `muster`, as Ctrl-Z would have.
+struct Pause {};
+
 struct FlushOutput {};
 
 /// The last action. Close all links, which ends the agents.
 struct Exit {
   int status;
+  /// If Slurm should requeue the job: the signal that has ended it, or 0.
+  std::optional<int> requeue_for{};
 };
 
 }  // namespace action
 
-using Action = std::variant<action::SpawnAgents, action::Prepare, action::StartRanks, action::Send,
-                            action::Say, action::Report, action::FlushOutput, action::Exit>;
+using Action =
+    std::variant<action::SpawnAgents, action::Dismiss, action::Prepare, action::StartRanks, action::Send,
+                 action::Say, action::Report, action::Pause, action::FlushOutput, action::Exit>;
 
 }  // namespace muster::launcher

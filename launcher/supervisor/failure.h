@@ -1,9 +1,10 @@
 #pragma once
 
+#include <cstddef>
 #include <optional>
 #include <string>
 
-#include "os/exit_status.h"
+#include "cluster/link_messages.h"
 
 namespace muster::launcher {
 
@@ -22,11 +23,16 @@ struct Failure {
     Fatal,
   };
 
-  static Failure of_rank(int rank, const std::string& host, os::ExitStatus status);
+  struct Place {
+    std::size_t host;
+    std::string name;
+  };
+
+  static Failure of_rank(const cluster::RankEnded& ended, const Place& place);
   /// `how` goes on from "rank N on HOST".
-  static Failure of_rank(Kind kind, int rank, const std::string& host, const std::string& how, int status);
+  static Failure of_rank(Kind kind, int rank, const Place& place, const std::string& how, int status);
   /// `how` goes on from "the agent on HOST".
-  static Failure of_agent(Kind kind, const std::string& host, const std::string& how);
+  static Failure of_agent(Kind kind, const Place& place, const std::string& how);
 
   /// Whether this is more likely the first cause than a failure that was heard of earlier.
   bool explains(const Failure& earlier) const { return earlier.kind < Kind::Crash && kind > earlier.kind; }
@@ -37,6 +43,10 @@ struct Failure {
   /// What `muster` exits with if this ends the job.
   int status;
   std::optional<int> rank{};
+  std::optional<Place> place{};
 };
+
+/// " at step 812, while saving", or as much of that as the rank has shown.
+std::string whereabouts(const cluster::RankSigns& signs);
 
 }  // namespace muster::launcher

@@ -4,7 +4,6 @@
 
 #include <csignal>
 #include <limits>
-#include <memory>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -14,9 +13,15 @@
 #include "launcher/console/console.h"
 #include "launcher/console/standard_input.h"
 #include "launcher/network/cipher.h"
+#include "launcher/plan/elastic.h"
+#include "launcher/plan/text.h"
 #include "launcher/pmix/fence_collector.h"
-#include "launcher/spawn/spawner.h"
+#include "launcher/spawn/host_script.h"
+#include "launcher/spawn/requeue.h"
+#include "launcher/supervisor/agent_links.h"
 #include "launcher/supervisor/layout.h"
+#include "launcher/supervisor/pace.h"
+#include "launcher/supervisor/summary.h"
 #include "launcher/supervisor/supervisor.h"
 #include "os/process.h"
 #include "os/signals.h"
@@ -30,69 +35,47 @@ os::FileDescriptor take_over_signals() {
   // A read or write that would raise one of the last three now fails with an error.
   os::block_signals({SIGCHLD, SIGPIPE, SIGTTIN, SIGXFSZ});
   std::vector<int> handled{SIGINT, SIGTERM, SIGUSR1, SIGUSR2};
-  const bool under_nohup = os::is_ignored(SIGHUP);
-  if (!under_nohup) handled.push_back(SIGHUP);
+  for (const int signal : {SIGHUP, SIGTSTP}) {
+    if (!os::is_ignored(signal)) handled.push_back(signal);  // as by nohup
+  }
   return os::open_signal_queue(handled);
 }
 
-bool uses_slurm(const Plan& plan) { return plan.hosts.front().route == Host::Route::Slurm; }
-
 Supervisor supervisor_for(const Plan& plan) {
-  std::vector<std::string> names;
-  names.reserve(plan.hosts.size());
-  for (const Host& host : plan.hosts) names.push_back(host.name);
   Policy policy = plan.policy;
-  if (uses_slurm(plan)) policy.concurrent_starts = std::numeric_limits<int>::max();  // one srun for all
-  return {std::move(names), policy};
+  if (policy.under_slurm) policy.concurrent_starts = std::numeric_limits<int>::max();  // one srun for all
+  return {plan.hosts, policy};
+}
+
+void print_now(const std::string& line) {
+  static_cast<void>(os::write_all(STDERR_FILENO, "muster: " + line + "\n"));
 }
 
 /// Turns what happens into events for the Supervisor, and carries out its actions. It decides nothing.
 class Job {
  public:
-  explicit Job(const Plan& plan) : plan_(plan), links_(plan.hosts.size()) {}
+  explicit Job(Plan plan) : plan_(std::move(plan)) {}
 
-  int run() {
+  action::Exit run() {
+    if (!plan_.record.empty()) {
+      record_.emplace(plan_.record, job_id_, plan_.streams.keep_files)
+          .write(supervisor_.ledger(), std::nullopt);
+    }
     for (const std::string& text : plan_.notices) notice(text);
+    if (plan_.discovery) {
+      script_.emplace(loop_, plan_, descriptor_limit_,
+                      HostScript::Handlers{[this](const std::string& text) { list_hosts(text); },
+                                           [this](const std::string& problem) { keep_hosts(problem); }});
+    }
     watch_signals();
     handle(event::Launched{});
+    keep_ticking();
     loop_.run();
-    return status_;
+    if (const auto problem = write_record(exit_.status)) print_now(*problem);
+    return exit_;
   }
 
  private:
-  std::unique_ptr<Spawner> make_spawner() {
-    Spawner::Handlers handlers{
-        .on_connected = [this](std::size_t host, ByteStream stream) { connect(host, std::move(stream)); },
-        .on_failed = [this](std::size_t host,
-                            const std::string& how) { handle(event::AgentLost{{host, how}}); }};
-    const auto make = uses_slurm(plan_) ? make_slurm_spawner : make_shell_spawner;
-    return make({loop_, plan_, descriptor_limit_, std::move(handlers)});
-  }
-
-  void connect(std::size_t host, ByteStream stream) {
-    const auto on_message = [this, host](const cluster::FromAgent& message) {
-      std::visit([&](const auto& content) { hear(host, content); }, message);
-    };
-    const auto on_close = [this, host](const std::optional<std::string>& fault) {
-      links_[host].reset();
-      handle(event::AgentLost{{host, spawner_->explain_end(host, fault)}});
-    };
-    links_[host] =
-        std::make_shared<LinkToAgent>(loop_, std::move(stream), LinkToAgent::Handlers{on_message, on_close});
-    send(host, layout_.assignment(host));
-  }
-
-  void send(std::size_t host, const cluster::ToAgent& message) {
-    if (links_[host]) links_[host]->send(message);
-  }
-
-  /// For an answer that comes later: by then the link may have gone, and the host may have a new one.
-  auto reply_to(std::size_t host) {
-    return [link = std::weak_ptr(links_[host])](const cluster::ToAgent& reply) {
-      if (const auto open = link.lock()) open->send(reply);
-    };
-  }
-
   void notice(const std::string& text) {
     if (!plan_.streams.quiet) console_.say(text);
   }
@@ -104,14 +87,44 @@ class Job {
     });
   }
 
+  void keep_ticking() {
+    ticker_.set(std::chrono::steady_clock::now() + Pace(plan_.policy).tick, [this] {
+      handle(event::Tick{console_.is_backed_up()});
+      keep_ticking();
+    });
+  }
+
+  void list_hosts(const std::string& text) try {
+    if (text == listing_) return;
+    const auto known = std::ssize(plan_.hosts);
+    std::vector<int> slots = relist(plan_, text);
+    listing_ = text;
+    handle(event::Listed{{plan_.hosts.begin() + known, plan_.hosts.end()}, std::move(slots)});
+  } catch (const InputError& error) {
+    keep_hosts(error.what());
+  }
+
+  void keep_hosts(const std::string& problem) {
+    if (!listing_) return handle(event::Refused{{problem}, kExitBadInput});
+    if (problem != last_said_problem_) console_.say(problem + "; the hosts stay as they are");
+    last_said_problem_ = problem;
+  }
+
+  std::optional<std::string> write_record(std::optional<int> status) const try {
+    if (record_) record_->write(supervisor_.ledger(), status);
+    return std::nullopt;
+  } catch (const Error& error) {
+    return error.what();
+  }
+
   void handle(const Event& event) {
     for (const Action& action : supervisor_.handle(event, std::chrono::steady_clock::now())) {
       std::visit([this](const auto& content) { perform(content); }, action);
     }
-    if (const std::optional<Time> deadline = supervisor_.deadline()) {
-      timer_.set(*deadline, [this] { handle(event::TimePassed{}); });
-    } else {
+    if (const std::optional<Time> deadline = supervisor_.deadline(); !deadline) {
       timer_.cancel();
+    } else {
+      timer_.set(*deadline, [this] { handle(event::TimePassed{}); });
     }
   }
 
@@ -122,100 +135,159 @@ class Job {
     handle(event::Heard{host, ready});
   }
 
-  void hear(std::size_t, const cluster::BeaconOpened& beacon) { advance(layout_.on(beacon)); }
+  void hear(std::size_t host, const cluster::BeaconOpened& beacon) { advance(layout_.on(host, beacon)); }
   void hear(std::size_t host, const cluster::Probed& probed) { advance(layout_.on(host, probed)); }
 
   void hear(std::size_t host, const cluster::Output& output) {
-    console_.show(output,
-                  [reply = reply_to(host), stream = output.stream] { reply(cluster::OutputTaken{stream}); });
+    console_.show(output, [reply = agents_.reply_to(host), stream = output.stream] {
+      reply(cluster::OutputTaken{stream});
+    });
   }
 
   void hear(std::size_t host, const cluster::InputWanted&) {
-    input_.read([reply = reply_to(host)](std::string bytes) { reply(cluster::Input{std::move(bytes)}); });
+    input_.read(
+        [reply = agents_.reply_to(host)](std::string bytes) { reply(cluster::Input{std::move(bytes)}); });
   }
 
   void hear(std::size_t host, const cluster::MpiStarted& started) {
-    send(host, layout_.rank_map());
+    agents_.send(host, layout_.rank_map());
     handle(event::Heard{host, started});
   }
 
   void hear(std::size_t host, const cluster::Fence& part) {
     if (!fences_) fences_.emplace(layout_.host_of_rank());
     if (const auto passed = fences_->enter(host, part)) {
-      for (const std::size_t member : passed->hosts) send(member, passed->fence);
+      for (const std::size_t member : passed->hosts) agents_.send(member, passed->fence);
     }
   }
 
   void advance(const Layout::Progress& progress) {
     for (const action::Send& message : progress.sends) perform(message);
     if (!progress.outcome) return;
-    const bool prepared = std::holds_alternative<event::Prepared>(*progress.outcome);
-    try {
-      if (prepared) announce();
-      loop_.post([this, outcome = *progress.outcome] { handle(outcome); });
-    } catch (const InputError& error) {
-      loop_.post([this, refused = event::Refused{{error.what()}, kExitBadInput}] { handle(refused); });
-    }
+    loop_.post([this, outcome = *progress.outcome, preparation = preparations_] {
+      if (preparation != preparations_) return;
+      handle(std::holds_alternative<event::Prepared>(outcome) ? announce().value_or(outcome) : outcome);
+    });
   }
 
-  void announce() {
+  /// Returns a refusal, if the first attempt's output has nowhere to go.
+  std::optional<Event> announce() try {
     const Placement& placement = layout_.placement();
-    console_.expect(static_cast<int>(layout_.host_of_rank().size()));
+    const auto ranks = static_cast<int>(layout_.host_of_rank().size());
     for (const std::string& text : placement.notices) notice(text);
+    if (attempt_ < 0) {
+      console_.expect(0, ranks);
+    } else if (ranks != ranks_) {
+      notice("the job goes from " + count_of(ranks_, "rank") + " to " + std::to_string(ranks));
+    }
     if (plan_.display_map) console_.print(cluster::Stream::Stdout, describe_map(plan_, placement));
     if (plan_.report_bindings) console_.print(cluster::Stream::Stderr, describe_bindings(plan_, placement));
+    return std::nullopt;
+  } catch (const InputError& error) {
+    return event::Refused{{error.what()}, kExitBadInput};
   }
 
-  void perform(const action::SpawnAgents& spawn) { spawner_->spawn(spawn.hosts); }
-  void perform(const action::Prepare& prepare) { advance(layout_.prepare(prepare.absent)); }
+  void perform(const action::SpawnAgents& spawn) { agents_.spawn(spawn.hosts); }
+  void perform(action::Dismiss dismiss) { agents_.dismiss(dismiss.host); }
+
+  void perform(const action::Prepare& prepare) {
+    ++preparations_;
+    advance(layout_.prepare(prepare));
+  }
 
   void perform(const action::StartRanks& start) {
-    if (std::exchange(attempt_, start.attempt) != start.attempt) {
-      if (!secret_.empty()) input_.rewind();
-      secret_ = random_token(kTokenBytes);
-      fences_.reset();
-    }
+    if (start.attempt != attempt_) turn_to(start.attempt);
     cluster::Start order = layout_.start(start);
     order.secret = secret_;
     order.terminal_columns = console_.status_columns();
-    send(start.host, order);
+    order.checkpoints = supervisor_.ledger().checkpoints();
+    agents_.send(start.host, order);
   }
 
-  void perform(const action::Send& message) { send(message.host, message.message); }
+  // A disk that has filled up since the job began must not end it.
+  void turn_to(int attempt) {
+    if (std::exchange(attempt_, attempt) >= 0) input_.rewind();
+    ranks_ = static_cast<int>(layout_.host_of_rank().size());
+    secret_ = random_token(kTokenBytes);
+    fences_.reset();
+    loop_.post([this] {
+      if (const auto problem = write_record(std::nullopt)) console_.say(*problem);
+    });
+    try {
+      if (attempt > 0) console_.expect(attempt, ranks_);
+    } catch (const InputError& error) {
+      console_.say(error.what());
+    }
+  }
+
+  void perform(const action::Send& message) { agents_.send(message.host, message.message); }
   void perform(const action::Say& say) { console_.say(say.text); }
   void perform(const action::Report& report) { console_.report(report.text, report.rank); }
 
+  void perform(action::Pause) {
+    os::succumb_to(SIGTSTP);
+    handle(event::Resumed{});
+  }
+
   void perform(action::FlushOutput) {
+    if (!plan_.streams.quiet) {
+      for (const std::string& line : last_lines(supervisor_.ledger())) console_.report(line, std::nullopt);
+    }
     console_.flush([this](bool whole) { handle(event::OutputFlushed{whole}); });
   }
 
-  void perform(action::Exit exit) {
-    status_ = exit.status;
+  void perform(const action::Exit& exit) {
+    exit_ = exit;
     loop_.stop();
   }
 
-  const Plan& plan_;
+  Plan plan_;
+  std::string job_id_ = random_token(kTokenBytes);
   /// The user's. `muster` itself needs three descriptors for each host.
   rlimit descriptor_limit_ = os::raise_descriptor_limit();
   Supervisor supervisor_ = supervisor_for(plan_);
-  Layout layout_{plan_, random_token(kTokenBytes)};
+  Layout layout_{plan_, job_id_};
   EventLoop loop_;
   Timer timer_{loop_};
+  Timer ticker_{loop_};
   /// Comes before the members that start threads, which inherit the signal mask.
   Watch signals_{loop_, take_over_signals()};
   Console console_{loop_, plan_.streams, [this] { handle(event::OutputClosed{}); }};
   StandardInput input_{loop_, [this](const std::string& warning) { console_.say(warning); }};
-  /// Comes before the links: closing those is what ends the agents that it waits for.
-  std::unique_ptr<Spawner> spawner_ = make_spawner();
-  std::vector<std::shared_ptr<LinkToAgent>> links_;
+  AgentLinks agents_{
+      loop_,
+      plan_,
+      descriptor_limit_,
+      {.on_connected = [this](std::size_t host) { agents_.send(host, layout_.assignment(host)); },
+       .on_message =
+           [this](std::size_t host, const cluster::FromAgent& message) {
+             std::visit([&](const auto& content) { hear(host, content); }, message);
+           },
+       .on_lost = [this](std::size_t host,
+                         const std::string& how) { handle(event::AgentLost{{host, how}}); }}};
+  std::optional<HostScript> script_;
+  std::optional<std::string> listing_;
+  std::string last_said_problem_;
+  std::optional<RecordFile> record_;
+  int preparations_ = 0;
+  // Of the latest attempt that has started ranks.
   int attempt_ = -1;
+  int ranks_ = 0;
   std::string secret_;
   std::optional<pmix::FenceCollector> fences_;
-  int status_ = 0;
+  action::Exit exit_{0};
 };
 
 }  // namespace
 
-int run_job(const Plan& plan) { return Job(plan).run(); }
+int run_job(Plan plan) {
+  const cluster::Variables environment = plan.environment;
+  if (plan.policy.requeue && plan.policy.under_slurm) {
+    if (const auto warning = warning_about_requeue(environment)) plan.notices.push_back(*warning);
+  }
+  const action::Exit exit = Job(std::move(plan)).run();
+  if (exit.requeue_for) print_now(requeue_slurm_job(environment, *exit.requeue_for));
+  return exit.status;
+}
 
 }  // namespace muster::launcher

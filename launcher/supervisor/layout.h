@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -28,25 +29,33 @@ class Layout {
   cluster::Assign assignment(std::size_t host) const;
 
   void on(std::size_t host, const cluster::Ready& ready);
-  [[nodiscard]] Progress prepare(const std::vector<Absence>& absent);
-  [[nodiscard]] Progress on(const cluster::BeaconOpened& beacon);
+  /// Starts anew, even if the last preparation has not come to its end.
+  [[nodiscard]] Progress prepare(const action::Prepare& order);
+  [[nodiscard]] Progress on(std::size_t host, const cluster::BeaconOpened& beacon);
   [[nodiscard]] Progress on(std::size_t host, const cluster::Probed& probed);
 
   // These are for a job that is prepared.
   const Placement& placement() const { return placement_; }
   const std::vector<std::size_t>& host_of_rank() const { return host_of_rank_; }
-  /// All but the secret and the terminal's width.
+  /// All but the secret, the checkpoints and the terminal's width.
   cluster::Start start(const action::StartRanks& start) const;
   cluster::RankMap rank_map() const;
 
  private:
-  void place_ranks();
+  void place_ranks(const action::Prepare& order);
+  void tell_of_absences(const std::vector<Absence>& absent);
+  Progress find_network();
+  action::Send ask(std::size_t host, cluster::ToAgent question);
+  bool is_awaited_answer(std::size_t host);
   void warn_of_aliases();
   event::Prepared prepared() const;
 
   const Plan& plan_;
   std::string job_id_;
   std::map<std::size_t, cluster::Ready> surveys_;
+  /// How many questions each agent has yet to answer, and whose last one belongs to this preparation.
+  std::map<std::size_t, int> open_questions_;
+  std::set<std::size_t> asked_;
   Placement placement_;
   /// The hosts that have ranks, in the order of their first; and the position of each in that list.
   std::vector<std::size_t> used_;
@@ -55,7 +64,7 @@ class Layout {
   std::vector<int> program_sizes_;
   std::optional<RouteFinder> finder_;
   std::uint16_t beacon_port_ = 0;
-  Routes routes_{.master_address = "127.0.0.1"};
+  Routes routes_;
 };
 
 }  // namespace muster::launcher

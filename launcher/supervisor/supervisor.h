@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <cstddef>
-#include <deque>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,48 +9,62 @@
 #include "launcher/plan/plan.h"
 #include "launcher/supervisor/events.h"
 #include "launcher/supervisor/failure.h"
+#include "launcher/supervisor/hang_watch.h"
+#include "launcher/supervisor/ledger.h"
+#include "launcher/supervisor/restart_budget.h"
+#include "launcher/supervisor/roster.h"
+#include "launcher/supervisor/straggler_watch.h"
 
 namespace muster::launcher {
 
-/// For the next agent to connect, for the network to be found, and for a port to be reserved.
-inline constexpr std::chrono::seconds kAnswerTime{60};
+/// For a script to name enough hosts.
+inline constexpr std::chrono::minutes kShortageTime{10};
+/// For a stuck rank to print its backtrace.
+inline constexpr std::chrono::seconds kInspectTime{10};
 /// For ranks to finish their last words, and for the true first cause to show, before any is signalled.
 inline constexpr std::chrono::milliseconds kSettleTime{200};
 /// From SIGTERM to SIGKILL after a failure.
 inline constexpr std::chrono::seconds kTerminateTime{2};
-/// From SIGKILL until a host is given up. Freeing much GPU or pinned memory is slow.
+/// From SIGKILL until a host is given up, beyond the time in which it could turn out to be lost. Freeing much
+/// GPU or pinned memory is slow.
 inline constexpr std::chrono::seconds kKillTime{60};
 /// For any wait after the grace period, when the user wants the job gone.
 inline constexpr std::chrono::seconds kHurriedTime{2};
 
 /// Makes all decisions about a job: events and the time go in, and actions come out. It makes no system
-/// call, and an event costs constant time unless its answer concerns every host.
+/// call, and an event costs constant time unless it or its answer concerns every host.
 ///
 ///     Connecting -> Preparing -> Reserving -> Running -> Settling -> Stopping -> Killing -> Flushing -> Done
-///         ^          (once)                                                         |
+///         ^       (if hosts differ)                                                 |
 ///         +------------------------------- BackingOff <-----------------------------+
 ///
-/// If all ranks have succeeded and left processes behind, Finishing and Lingering come after Settling.
-/// An attempt is over, in whatever phase, as soon as no host has any of its processes.
+/// An attempt is over, in whatever phase, as soon as no host has any of its processes. The methods for each
+/// stretch have a file of their own: gathering.cpp, running.cpp and ending.cpp.
 class Supervisor {
  public:
-  Supervisor(std::vector<std::string> host_names, Policy policy);
+  Supervisor(const std::vector<Host>& hosts, const Policy& policy);
 
   /// The first event must be event::Launched.
   [[nodiscard]] std::vector<Action> handle(const Event& event, Time now);
 
-  /// When event::TimePassed is due. There is no deadline only while ranks are at work, and while the output
-  /// of a job that nobody has interrupted waits for its reader.
+  /// When event::TimePassed is due. There is none while ranks are at work, when each event::Tick looks at
+  /// their signs of life; nor while the output of a job that nobody has interrupted waits for its reader.
   std::optional<Time> deadline() const;
+
+  const Ledger& ledger() const { return ledger_; }
 
  private:
   enum class Phase {
+    Waiting,  ///< for a script to name enough hosts
     Connecting,
     Preparing,
+    Outwaiting,  ///< the lease of a host that is lost
     Reserving,
     Running,
+    Inspecting,  ///< a stuck rank
+    Yielding,    ///< some ranks have been preempted, and the others may still be saving
     Settling,
-    Finishing,
+    Finishing,  ///< this and the next: all ranks have succeeded, and have left processes behind
     Lingering,
     Stopping,
     Killing,
@@ -59,87 +72,136 @@ class Supervisor {
     Flushing,
     Done
   };
-  /// A Silent one has been started and has not answered, so no other can take its place.
-  enum class Agent { Absent, Queued, Connecting, Silent, Idle, Busy, Unneeded };
+  using Agent = Roster::Agent;
+  using Outcome = AttemptRecord::Outcome;
 
   struct Interruption {
+    std::string reason;
     /// What the ranks are sent.
     int signal;
     int status;
     Time grace_end;
   };
 
+  /// What is forgotten when the next attempt begins.
+  struct Attempt {
+    /// Counted from 0.
+    int number = 0;
+    Roster::Call whom = Roster::Call::Everyone;
+    std::optional<Time> shortage_end{};
+    /// By rank, once they have been started.
+    std::vector<Sighting> ranks{};
+    int running_ranks = 0;
+    bool all_succeeded = true;
+    StragglerWatch stragglers{};
+    std::optional<Failure> first_cause{};
+    Time failed_at{};
+    bool uses_mpi = false;
+    /// What it would mean, if this turns out to be an MPI job, that a rank has ended without joining it.
+    std::optional<Failure> deserter{};
+    /// Whether its ranks have been sent SIGUSR1.
+    bool warned = false;
+    /// Why its ranks have been asked to make way for others.
+    std::optional<std::string> resize{};
+  };
+
+  // supervisor.cpp
   void on(event::Launched);
   void on(const event::Heard& heard);
+  void on(event::Signalled signalled);
+  void on(event::Resumed);
+  void on(event::Tick tick);
+  void on(event::OutputClosed);
+  void on(event::TimePassed);
+  void on(std::size_t host, cluster::Cancelled);
+  void on(std::size_t host, cluster::Warned);
+  /// Input, output, probes and fences call for no decision.
+  void on(std::size_t, const auto&) {}
+  void heed_warning();
+  void pause();
+
+  // gathering.cpp
   void on(const event::AgentLost& lost);
+  void on(const event::Listed& listed);
   void on(const event::Prepared& prepared);
   void on(const event::Refused& refused);
-  void on(event::Signalled signalled);
-  void on(event::OutputClosed);
-  void on(event::OutputFlushed flushed);
-  void on(event::TimePassed);
-
-  void on(std::size_t host, const cluster::Ready&);
-  void on(std::size_t host, const cluster::PortReserved& reserved);
+  void on(std::size_t host, const cluster::Ready& ready);
   void on(std::size_t host, const cluster::StartFailed& failed);
+  void begin_attempt();
+  void gather(Roster::Call whom);
+  void spawn_queued();
+  void go_on_connecting();
+  void give_up_connecting();
+  void prepare();
+  void wait_for_hosts(const std::string& shortage);
+  void reserve_port();
+  void dismiss(std::size_t host, const std::string& how);
+  void lose(std::size_t host, const std::string& how, Failure::Kind kind = Failure::Kind::Crash);
+  void give_up_on_silent(std::size_t host);
+  void mind_hosts();
+
+  // running.cpp
+  void on(std::size_t host, const cluster::PortReserved& reserved);
+  void on(std::size_t host, const cluster::Pulse& pulse);
+  void on(std::size_t host, const cluster::Checkpointed& checkpoint);
   void on(std::size_t host, const cluster::RankEnded& ended);
-  void on(std::size_t host, cluster::Idle);
-  void on(std::size_t host, cluster::Cancelled);
+  void on(std::size_t host, cluster::BacktraceShown);
   void on(std::size_t host, cluster::MpiStarted);
   void on(std::size_t host, const cluster::MpiAborted& aborted);
   void on(std::size_t host, const cluster::MpiServerLost& lost);
-  /// Input, output, probes and fences call for no decision.
-  void on(std::size_t, const auto&) {}
+  void see(std::size_t host, const cluster::RankSigns& signs);
+  void mind_ranks();
+  bool is_preempted(const cluster::RankEnded& ended) const;
+  void check_for_desertion(std::size_t host, const cluster::RankEnded& ended);
 
-  void begin_attempt();
-  void go_on_connecting();
-  void give_up_connecting();
-  void reserve_port();
+  // ending.cpp
+  void on(std::size_t host, cluster::Idle);
+  void on(event::OutputFlushed flushed);
   void fail(Failure failure);
   void interrupt(const std::string& reason, int signal, int status);
+  void resize(const std::string& reason);
   void hurry();
   void clear_up();
-  void stop_ranks(int signal, std::chrono::milliseconds patience);
+  void abandon_ranks();
+  void stop_ranks(cluster::Stop stop, std::chrono::milliseconds patience);
   void kill_ranks();
   void give_up_on_hosts();
   void end_attempt();
-  void restart();
+  void end_as_told();
+  void recover_from(const Failure& cause);
   void finish(int status);
   void exit();
 
+  bool is_elastic() const { return policy_.min_ranks.has_value(); }
+  bool has_ranks(std::size_t host) const;
   /// Whether ranks are running, and none has been told to end.
   bool undisturbed() const { return phase_ >= Phase::Running && phase_ < Phase::Stopping; }
   void enter(Phase phase, std::optional<std::chrono::nanoseconds> limit = std::nullopt);
-  void set_agent(std::size_t host, Agent state);
   void say(const std::string& text);
+  void report(const std::string& text, std::optional<int> rank = std::nullopt);
   void tell(std::size_t host, const cluster::ToAgent& message);
-  void tell_busy_agents(const cluster::ToAgent& message);
-  const std::string& name_of(std::size_t host) const { return host_names_[host]; }
-  const std::string& first_host_in(Agent state) const;
+  void tell_all(Agent state, const cluster::ToAgent& message);
 
-  std::vector<std::string> host_names_;
   Policy policy_;
-  std::optional<event::Prepared> layout_;
+  Roster roster_;
+  Ledger ledger_;
+  RestartBudget budget_;
   std::optional<Time> time_limit_;
 
-  Phase phase_ = Phase::Connecting;
-  std::optional<Time> deadline_;
-  std::vector<Agent> agents_;
-  std::deque<std::size_t> queued_;
-  std::vector<Absence> absent_;
-  int connecting_agents_ = 0;
-  int busy_agents_ = 0;
+  std::optional<event::Prepared> layout_;
+  /// Roster::offers(), when the ranks were last placed or found no place.
+  std::vector<int> offered_;
+  bool has_had_layout_ = false;
 
-  /// Counted from 0, so it is also the number of restarts so far.
-  int attempt_ = 0;
-  Time attempt_start_;
-  int running_ranks_ = 0;
-  std::optional<Failure> first_cause_;
-  bool uses_mpi_ = false;
-  /// What it would mean, if this turns out to be an MPI job, that a rank has ended without joining it.
-  std::optional<Failure> deserter_;
-  std::chrono::milliseconds back_off_{0};
+  Phase phase_ = Phase::Waiting;
+  std::optional<Time> deadline_;
+  Attempt attempt_;
+  /// When ranks could last have been held up by something that is not their fault.
+  Time disturbed_at_;
+  Time paused_at_;
   std::optional<Interruption> interruption_;
+  /// What shows that the job has been preempted.
+  std::optional<std::string> preemption_;
   int status_ = 0;
 
   // Valid during handle().

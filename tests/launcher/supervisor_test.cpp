@@ -14,6 +14,8 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 using Lines = std::vector<std::string>;
 
+const std::vector<Host> kHosts = {{"a"}, {"b"}};
+
 std::string text_of(const cluster::ToAgent& message) {
   if (const auto* stop = std::get_if<cluster::Stop>(&message)) return "stop " + os::signal_name(stop->signal);
   if (const auto* notify = std::get_if<cluster::Notify>(&message)) return os::signal_name(notify->signal);
@@ -37,6 +39,8 @@ struct Describe {
   std::string operator()(const action::Send& send) const { return to(send.host) + text_of(send.message); }
   std::string operator()(const action::Say& say) const { return say.text; }
   std::string operator()(const action::Report& report) const { return report.text; }
+  std::string operator()(action::Dismiss dismiss) const { return to(dismiss.host) + "dismiss"; }
+  std::string operator()(action::Pause) const { return "pause"; }
   std::string operator()(action::FlushOutput) const { return "flush"; }
   std::string operator()(action::Exit exit) const { return "exit " + std::to_string(exit.status); }
 };
@@ -80,7 +84,7 @@ class SupervisorStartTest : public testing::Test {
   }
   std::string exit() { return handle(event::OutputFlushed{true}).at(0); }
 
-  Supervisor supervisor{{"a", "b"}, {.max_restarts = 3, .grace = 20s}};
+  Supervisor supervisor{kHosts, {.max_restarts = 3, .grace = 20s}};
   Time now;
 };
 
@@ -91,7 +95,7 @@ class SupervisorTest : public SupervisorStartTest {
 };
 
 TEST_F(SupervisorStartTest, ConnectsOnlySoManyAtOnceAndHearsOfAllTrouble) {
-  supervisor = Supervisor({"a", "b"}, {.concurrent_starts = 1});
+  supervisor = Supervisor(kHosts, {.concurrent_starts = 1});
   EXPECT_THAT(handle(event::Launched{}), ElementsAre("a: spawn"));
   EXPECT_THAT(handle(event::AgentLost{{0, "is down"}}), ElementsAre("b: spawn"));
   EXPECT_THAT(wait(kAnswerTime),
@@ -108,7 +112,7 @@ TEST_F(SupervisorStartTest, DoesNotMissAHostWithoutRanks) {
 }
 
 TEST_F(SupervisorStartTest, TheTimeLimitSpansRestartsAndLeavesTheGrace) {
-  supervisor = Supervisor({"a", "b"}, {.max_restarts = 1, .grace = 20s, .timeout = 100s});
+  supervisor = Supervisor(kHosts, {.max_restarts = 1, .grace = 20s, .timeout = 100s});
   start_ranks();
   now += 70s;
   crash(0);

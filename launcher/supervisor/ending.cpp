@@ -1,0 +1,174 @@
+// How the Supervisor ends an attempt, and what comes after it.
+#include <algorithm>
+#include <csignal>
+#include <utility>
+
+#include <muster/error.h>
+
+#include "launcher/exit_statuses.h"
+#include "launcher/supervisor/supervisor.h"
+#include "launcher/words.h"
+
+namespace muster::launcher {
+
+void Supervisor::fail(Failure failure) {
+  // Once ranks have been signalled, how they end says nothing about the first cause.
+  const bool crashed = failure.kind == Failure::Kind::Crash;
+  if (!attempt_.first_cause || (undisturbed() && failure.explains(*attempt_.first_cause))) {
+    attempt_.first_cause = std::move(failure);
+    attempt_.failed_at = now_;
+  }
+
+  if (roster_.busy_agents() == 0) return end_attempt();
+  if (phase_ == Phase::Inspecting || phase_ == Phase::Yielding) return;
+  if (undisturbed() && crashed) {
+    abandon_ranks();
+  } else if (phase_ == Phase::Running) {
+    enter(Phase::Settling, kSettleTime);
+  }
+}
+
+void Supervisor::interrupt(const std::string& reason, int signal, int status) {
+  interruption_ = {reason, signal, status, undisturbed() || attempt_.resize ? now_ + policy_.grace : now_};
+  const std::string how =
+      undisturbed() ? "the ranks have " + in_seconds(policy_.grace) + " to end" : "stopping";
+  const char* hint = undisturbed() && signal == SIGINT ? " (Ctrl-C again ends them at once)" : "";
+  say(reason + "; " + how + hint);
+  // Whoever signals all processes of a job may reach a rank first.
+  if (attempt_.first_cause && attempt_.first_cause->status == 128 + signal) attempt_.first_cause.reset();
+
+  if (undisturbed()) {
+    stop_ranks({.signal = signal}, policy_.grace);
+  } else if (phase_ == Phase::Stopping) {
+    if (attempt_.resize) deadline_ = std::min(*deadline_, interruption_->grace_end);
+  } else if (phase_ == Phase::Killing || phase_ == Phase::Flushing) {
+    if (phase_ == Phase::Flushing && status_ == 0) status_ = status;
+    enter(phase_, kHurriedTime);
+  } else {
+    end_as_told();
+  }
+}
+
+// Nobody is in a hurry, so the runtime gets as long to save as it could take for a step.
+void Supervisor::resize(const std::string& reason) {
+  attempt_.resize = reason;
+  say(reason + "; asking the ranks to save and make way");
+  stop_ranks({.signal = SIGTERM},
+             ledger_.job_uses_runtime() ? std::max(policy_.grace, policy_.hang_timeout) : policy_.grace);
+}
+
+void Supervisor::hurry() {
+  interruption_->grace_end = now_;
+  if (phase_ == Phase::Stopping) kill_ranks();
+  if (phase_ == Phase::Flushing) exit();
+}
+
+// What is left may be a filter, such as tee, that has not written all of the ranks' output yet.
+void Supervisor::clear_up() {
+  tell_all(Agent::Busy, cluster::Finish{});
+  enter(Phase::Finishing, kTerminateTime);
+}
+
+void Supervisor::abandon_ranks() { stop_ranks({.signal = SIGTERM, .abandon = true}, kTerminateTime); }
+
+void Supervisor::stop_ranks(cluster::Stop stop, std::chrono::milliseconds patience) {
+  tell_all(Agent::Busy, stop);
+  enter(Phase::Stopping, patience);
+}
+
+void Supervisor::kill_ranks() {
+  if (interruption_ || phase_ == Phase::Lingering) say("killing what is left of the job");
+  attempt_.all_succeeded &= attempt_.running_ranks == 0;
+  tell_all(Agent::Busy, cluster::Kill{});
+  enter(Phase::Killing, interruption_ ? kHurriedTime : kKillTime + policy_.host_timeout);
+}
+
+// A process that outlasts SIGKILL is stuck in a driver. It runs no more of the program, but holds its GPU.
+void Supervisor::give_up_on_hosts() {
+  const std::string how = "has not confirmed that its processes are gone after SIGKILL";
+  const std::vector<std::size_t> hosts = roster_.hosts_with(Agent::Busy);
+  if (is_elastic() && !interruption_ && policy_.host_timeout.count() > 0) {
+    for (const std::size_t host : hosts) roster_.set_aside(host, now_);
+    for (const std::size_t host : hosts) dismiss(host, how);
+    return;
+  }
+  const Failure stuck = Failure::of_agent(Failure::Kind::Fatal, roster_.place_of(hosts.front()), how);
+  const Failure cause = attempt_.first_cause.value_or(stuck);
+  if (attempt_.first_cause) report(cause.description, cause.rank);
+  report(stuck.description);
+  ledger_.end_attempt(cause, now_);
+  finish(interruption_ ? interruption_->status : cause.status);
+}
+
+void Supervisor::on(std::size_t host, cluster::Idle) {
+  if (roster_.agent_of(host) != Agent::Busy) return;
+  roster_.set_agent(host, Agent::Idle);
+  if (roster_.busy_agents() == 0) end_attempt();
+}
+
+void Supervisor::end_attempt() {
+  const std::optional<Failure> cause = std::exchange(attempt_.first_cause, std::nullopt);
+  if (interruption_ || preemption_) {
+    if (cause) report(cause->description, cause->rank);
+    return end_as_told();
+  }
+  if (cause) return recover_from(*cause);
+  // Any other program may answer SIGTERM with 0 when it has saved.
+  if (!attempt_.resize || (attempt_.all_succeeded && ledger_.job_uses_runtime())) {
+    ledger_.end_attempt(Outcome::Succeeded, "", now_);
+    return finish(0);
+  }
+  ledger_.end_attempt(Outcome::Resized, *attempt_.resize, now_);
+  budget_.note(ledger_.attempts().back());
+  begin_attempt();
+}
+
+void Supervisor::end_as_told() {
+  if (!ledger_.attempt_is_open()) ledger_.begin_attempt(now_);
+  if (preemption_ && (!interruption_ || interruption_->status == 128 + SIGTERM)) {
+    report("the job has been preempted: " + *preemption_);
+    ledger_.end_attempt(Outcome::Preempted, interruption_ ? interruption_->reason : *preemption_, now_);
+    return finish(kExitPreempted);
+  }
+  ledger_.end_attempt(Outcome::Stopped, interruption_->reason, now_);
+  finish(interruption_->status);
+}
+
+void Supervisor::recover_from(const Failure& cause) {
+  ledger_.end_attempt(cause, now_);
+  const RestartBudget::Verdict verdict = budget_.judge(cause, ledger_);
+  report(cause.description + verdict.words, cause.rank);
+  if (!verdict.delay) return finish(verdict.status);
+
+  if (is_elastic() && roster_.size() > 1 && cause.place && roster_.blame(cause.place->host, now_)) {
+    say(cause.place->name + " keeps failing, so it is set aside for " +
+        in_words(roster_.set_aside(cause.place->host, now_)) + " if the job can do without it");
+  }
+  verdict.delay->count() > 0 ? enter(Phase::BackingOff, *verdict.delay) : begin_attempt();
+}
+
+void Supervisor::finish(int status) {
+  status_ = status;
+  actions_.emplace_back(action::FlushOutput{});
+  enter(Phase::Flushing);
+  if (interruption_) deadline_ = std::max(interruption_->grace_end, now_ + kHurriedTime);
+}
+
+void Supervisor::on(event::OutputFlushed flushed) {
+  if (!flushed.whole && status_ == 0) status_ = kExitOutputLost;
+  exit();
+}
+
+void Supervisor::exit() {
+  action::Exit exit{status_};
+  const bool terminated = interruption_ && interruption_->status == 128 + SIGTERM;
+  const bool made_way = terminated ? status_ == kExitPreempted || status_ == 128 + SIGTERM
+                                   : status_ == kExitPreempted && !interruption_;
+  if (policy_.requeue && policy_.under_slurm && made_way) {
+    exit.requeue_for = terminated ? SIGTERM : attempt_.warned ? SIGUSR1 : 0;
+  }
+  actions_.emplace_back(exit);
+  enter(Phase::Done);
+}
+
+}  // namespace muster::launcher

@@ -1,0 +1,180 @@
+#include "launcher/supervisor/roster.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "launcher/supervisor/pace.h"
+
+namespace muster::launcher {
+namespace {
+
+/// From the loss of a host to the next call on it, doubling while it stays away.
+constexpr std::chrono::seconds kShortestRest{5};
+constexpr std::chrono::seconds kLongestRest{300};
+/// A host that is to blame twice within this time is set aside: for as long, and twice as long each next
+/// time.
+constexpr std::chrono::hours kBlameWindow{1};
+constexpr std::chrono::hours kLongestAside{24 * 30};
+constexpr int kQuietTicks = 3;
+
+}  // namespace
+
+Roster::Roster(const std::vector<Host>& hosts, const Policy& policy) : policy_(policy) {
+  for (const Host& host : hosts) add(host);
+}
+
+void Roster::add(const Host& host) {
+  members_.push_back({.name = host.name, .spare = host.spare, .local = host.route == Host::Route::Local});
+}
+
+std::vector<std::size_t> Roster::hosts_with(Agent agent) const {
+  std::vector<std::size_t> hosts;
+  for (std::size_t host = 0; host < size(); ++host) {
+    if (agent_of(host) == agent) hosts.push_back(host);
+  }
+  return hosts;
+}
+
+void Roster::set_agent(std::size_t host, Agent agent) {
+  Member& member = members_[host];
+  const auto tally = [this](Agent state, int change) {
+    if (state == Agent::Connecting) connecting_ += change;
+    if (state == Agent::Busy) busy_ += change;
+  };
+  tally(std::exchange(member.agent, agent), -1);
+  tally(agent, +1);
+  if (agent != Agent::Connecting && std::exchange(member.awaited, false)) --awaited_;
+  // If a new agent gets through, so has the end of the old one's link.
+  if (agent == Agent::Idle) member.ranks_gone_by = {};
+  if (agent == Agent::Busy) member.rest = {};
+}
+
+bool Roster::is_trusted(const Member& member, Time now) const {
+  return now >= member.aside_until && (member.agent >= Agent::Idle || member.trouble.empty());
+}
+
+void Roster::call(Call whom, bool awaited, Time now) {
+  const bool needs_spares =
+      whom == Call::Everyone || std::ranges::any_of(members_, [&](const Member& member) {
+        return !member.spare && !is_trusted(member, now);
+      });
+  for (std::size_t host = 0; host < size(); ++host) {
+    Member& member = members_[host];
+    if (member.slots == 0 || is_connected(host) || (member.spare && !needs_spares)) continue;
+    if (whom == Call::Trusted && now < std::max(member.aside_until, member.next_call)) continue;
+    if (member.agent == Agent::Absent) {
+      member.agent = Agent::Queued;
+      queue_.push_back(host);
+    }
+    const bool worth_waiting = whom == Call::Everyone || is_trusted(member, now);
+    if (awaited && worth_waiting && !std::exchange(member.awaited, true)) ++awaited_;
+  }
+}
+
+std::vector<std::size_t> Roster::take_queued() {
+  std::vector<std::size_t> hosts;
+  for (; !queue_.empty() && connecting_ < policy_.concurrent_starts; queue_.pop_front()) {
+    set_agent(hosts.emplace_back(queue_.front()), Agent::Connecting);
+    members_[queue_.front()].silent_ticks = 0;
+  }
+  return hosts;
+}
+
+bool Roster::is_calling_newcomer() const {
+  return std::ranges::any_of(members_, [](const Member& member) {
+    return (member.agent == Agent::Queued || member.agent == Agent::Connecting) && member.trouble.empty();
+  });
+}
+
+// The answer to the first pulse after a Hold renews the lease, and the second pulse shows that it has
+// arrived.
+void Roster::hear(std::size_t host, bool pulse, Time now) {
+  Member& member = members_[host];
+  member.heard = now;
+  member.silent_ticks = 0;
+  if (pulse && member.pulses_until_leased > 0) --member.pulses_until_leased;
+}
+
+void Roster::lift_leases() {
+  for (Member& member : members_) {
+    if (member.agent >= Agent::Connecting && !member.local) member.pulses_until_leased = 2;
+  }
+}
+
+// A silence may have begun just before its first tick, so that one does not count.
+std::vector<std::size_t> Roster::tick() {
+  const std::chrono::milliseconds tick = Pace(policy_).tick;
+  std::vector<std::size_t> silent;
+  has_quiet_host_ = false;
+  for (std::size_t host = 0; host < size(); ++host) {
+    Member& member = members_[host];
+    if (member.agent < Agent::Connecting || member.awaited) continue;
+    const std::chrono::milliseconds limit = is_connected(host) ? policy_.host_timeout : kAnswerTime;
+    if (member.silent_ticks++ * tick >= limit && limit.count() > 0) silent.push_back(host);
+    has_quiet_host_ |= member.agent == Agent::Busy && member.silent_ticks > kQuietTicks;
+  }
+  return silent;
+}
+
+void Roster::lose(std::size_t host, const std::string& how, Time now) {
+  Member& member = members_[host];
+  if (member.agent == Agent::Busy && !member.local)
+    member.ranks_gone_by = member.heard + policy_.host_timeout;
+  // An agent that has been at work until now was probably killed, and its host is fine.
+  const bool was_fine = is_connected(host) && member.silent_ticks <= kQuietTicks && member.rest.count() == 0;
+  member.rest = std::clamp(2 * member.rest, kShortestRest, kLongestRest);
+  member.trouble = was_fine ? "" : how;
+  member.next_call = was_fine ? now : now + member.rest;
+  member.pulses_until_leased = 0;
+  set_agent(host, Agent::Absent);
+}
+
+Time Roster::all_clear() const {
+  Time clear{};
+  for (const Member& member : members_) clear = std::max(clear, member.ranks_gone_by);
+  return clear;
+}
+
+bool Roster::blame(std::size_t host, Time now) {
+  Member& member = members_[host];
+  const std::optional<Time> before = std::exchange(member.last_blamed, now);
+  return before && now - *before <= kBlameWindow && now >= member.aside_until;
+}
+
+std::chrono::hours Roster::set_aside(std::size_t host, Time now) {
+  Member& member = members_[host];
+  member.aside_for = std::clamp(2 * member.aside_for, kBlameWindow, kLongestAside);
+  member.aside_until = now + member.aside_for;
+  return member.aside_for;
+}
+
+void Roster::relist(const event::Listed& listed) {
+  for (const Host& host : listed.added) add(host);
+  for (std::size_t host = 0; host < size(); ++host) {
+    Member& member = members_[host];
+    // A host that comes back may be a new machine under the old name.
+    if (std::exchange(member.slots, listed.slots[host]) == 0) member.next_call = {};
+  }
+}
+
+std::vector<int> Roster::offers(Call whom, Time now) const {
+  std::vector<int> slots(size());
+  for (std::size_t host = 0; host < size(); ++host) {
+    const bool wanted = whom == Call::Everyone || now >= members_[host].aside_until;
+    if (is_connected(host) && wanted) slots[host] = slots_of(host);
+  }
+  return slots;
+}
+
+std::vector<Absence> Roster::absences() const {
+  std::vector<Absence> absent;
+  for (std::size_t host = 0; host < size(); ++host) {
+    const Member& member = members_[host];
+    if (member.slots > 0 && !is_connected(host) && !member.trouble.empty()) {
+      absent.push_back({host, member.trouble});
+    }
+  }
+  return absent;
+}
+
+}  // namespace muster::launcher
