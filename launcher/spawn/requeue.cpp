@@ -29,6 +29,7 @@ struct JobRecord {
 
   bool is_running() const { return state == "RUNNING"; }
   bool has_timed_out() const { return !is_running() && reason == "TimeLimit"; }
+  bool is_cancelled() const { return !is_running() && !has_timed_out(); }
 };
 
 /// The job in which this process runs. Its methods throw Error, whose text says why it is not requeued.
@@ -48,9 +49,11 @@ class SlurmJob {
     if (!record_.is_running() && record_.restarts > restarts) return "Slurm has requeued job " + record_.name;
     for (int tries = 0; tries < kRequeueTries; ++tries) {
       const int restarts_before = record_.restarts;
-      order_requeue(signal);
+      const os::CommandResult answer = cluster::ask_slurm(order_for(signal), environment_, kRequeuePatience);
+      // The end of the job may have cut the answer short.
       record_ = look_up();
       if (record_.restarts > restarts_before) return "requeued Slurm job " + record_.name;
+      if (!answer.succeeded && !record_.is_cancelled()) throw Error(answer.failure);
     }
     throw Error("Slurm has ignored the request");
   }
@@ -93,16 +96,12 @@ class SlurmJob {
 
   // A plain requeue revives a cancelled job. With `Incomplete`, Slurm checks in the same breath that the job
   // still runs, and else does nothing, in silence. One that has timed out can no longer be cancelled.
-  void order_requeue(int signal) const {
-    if (record_.has_timed_out()) {
-      ask({"scontrol", "requeue", record_.name});
-    } else if (!record_.is_running()) {
-      throw Error("the job was cancelled");
-    } else if (signal == SIGTERM && !record_.is_being_preempted) {
+  std::vector<std::string> order_for(int signal) const {
+    if (record_.is_cancelled()) throw Error("the job was cancelled");
+    if (record_.has_timed_out()) return {"scontrol", "requeue", record_.name};
+    if (signal == SIGTERM && !record_.is_being_preempted)
       throw Error("SIGTERM came neither from the time limit nor from preemption");
-    } else {
-      ask({"scontrol", "requeue", "Incomplete", record_.name});
-    }
+    return {"scontrol", "requeue", "Incomplete", record_.name};
   }
 
   const cluster::Variables& environment_;

@@ -12,6 +12,8 @@
 namespace muster::launcher {
 namespace {
 
+constexpr std::size_t kMostRetryingSteps = 32;
+
 SrunStep step_on(const std::vector<std::string>& nodes, const std::string& gpu_flag,
                  const std::vector<std::string>& site_flags) {
   const std::string count = std::to_string(nodes.size());
@@ -53,6 +55,9 @@ cluster::Variables variables_for_srun(cluster::Variables variables) {
     }
     return name.starts_with("SLURM") || name.starts_with("SRUN_");
   });
+  // If its connection to one node is reset, srun kills the tasks on all others in spite of --no-kill, unless
+  // this is set. Its value counts only with --pty.
+  variables["SLURM_PTY_PORT"] = "0";
   return variables;
 }
 
@@ -87,6 +92,23 @@ std::vector<std::string> nodes_of_failed_tasks(std::string_view line) try {
   return cluster::expand_host_list(line.substr(kStart.size(), end - kStart.size()));
 } catch (const InputError&) {
   return {};
+}
+
+// "srun: error: Task launch for StepId=7.1 failed on node node3: Communication connection failure"
+bool tells_of_failed_launch(std::string_view line) {
+  return line.starts_with("srun: error: Task launch for ");
+}
+
+bool tells_of_unavailable_node(std::string_view words) {
+  return words.find("Requested node configuration is not available") != std::string_view::npos;
+}
+
+std::vector<std::vector<std::string>> share_out(const std::vector<std::string>& fresh,
+                                                const std::vector<std::string>& retried) {
+  std::vector<std::vector<std::string>> groups(std::min(retried.size(), kMostRetryingSteps));
+  for (std::size_t i = 0; i < retried.size(); ++i) groups[i % groups.size()].push_back(retried[i]);
+  if (!fresh.empty()) groups.push_back(fresh);
+  return groups;
 }
 
 std::vector<SrunStep> plan_steps(const std::vector<std::string>& nodes, const GpusByNode& gpus,

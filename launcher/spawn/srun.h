@@ -27,6 +27,17 @@ GpusByNode parse_gpus(std::string_view output);
 /// The nodes on which a line of srun's stderr says that tasks have failed.
 std::vector<std::string> nodes_of_failed_tasks(std::string_view line);
 
+/// Whether a line of it says that srun could not reach a node. It then kills its tasks on all others.
+bool tells_of_failed_launch(std::string_view line);
+
+/// Whether its words say that it started nothing, as it does if one of its nodes is no longer the job's.
+bool tells_of_unavailable_node(std::string_view words);
+
+/// Groups nodes that may share an srun. A node that is dead at the start takes the others of its srun with
+/// it, so those that are `retried` stay apart, as far as the number of sruns allows.
+std::vector<std::vector<std::string>> share_out(const std::vector<std::string>& fresh,
+                                                const std::vector<std::string>& retried);
+
 struct SrunStep {
   std::vector<std::string> nodes;
   /// All but the program.

@@ -10,6 +10,7 @@
 
 #include <muster/error.h>
 
+#include "cluster/allocation_end.h"
 #include "launcher/console/console.h"
 #include "launcher/console/standard_input.h"
 #include "launcher/network/cipher.h"
@@ -281,6 +282,7 @@ class Job {
 }  // namespace
 
 int run_job(Plan plan) {
+  if (plan.policy.under_slurm) cluster::add_slurm_end_time(plan.environment);
   const cluster::Variables environment = plan.environment;
   if (plan.policy.requeue && plan.policy.under_slurm) {
     if (const auto warning = warning_about_requeue(environment)) plan.notices.push_back(*warning);

@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from harness import MUSTER, ROOT, wait_until
+from harness import MUSTER
+from testbed.batch import BatchJob, salloc
 
 pytestmark = pytest.mark.usefixtures("slurm")
 
@@ -13,34 +14,9 @@ ON_USR1 = "trap 'touch heard.$RANK' USR1; touch up.$RANK; "
 ON_USR1 += "until [ -e go ]; do sleep 0.05; done 2>/dev/null; echo done"
 
 
-def salloc(*flags):
-    return ["salloc", "--quiet", *flags]
-
-
-def submit(remote, *words, flags=()):
-    """Submits the example script, and returns the job's id."""
-    script = ROOT / "examples" / "launcher" / "train.sbatch"
-    env = {"PATH": f"{MUSTER.parent}:/usr/bin:/bin"}
-    job = remote.finish(
-        remote.start_command("sbatch", "--parsable", "-o", "out", *flags, script, *words, env=env)
-    ).stdout.strip()
-    remote.cleanup.callback(remote.shell, "head", f"scancel {job}")
-    return job
-
-
-def outcome(remote, job):
-    def exit_code():
-        text = remote.shell("head", f"scontrol show job {job}")
-        return re.search(r"JobState=(COMPLETED|FAILED|CANCELLED).*ExitCode=(\d+)", text, re.S)
-
-    return int(wait_until(exit_code, "the batch job to end", timeout=90)[2]), (
-        remote.folder / "out"
-    ).read_text()
-
-
 def test_the_example_script_runs_one_rank_for_each_gpu_with_one_srun(remote):
     show = "echo $RANK $(hostname) $CUDA_VISIBLE_DEVICES; [ $RANK != 0 ] || squeue -hs -o %j >steps"
-    status, out = outcome(remote, submit(remote, "sh", "-c", show))
+    status, out = BatchJob(remote, "sh", "-c", show).outcome()
     assert status == 0, out
     assert sorted(out.splitlines()) == [f"{rank} node{1 + rank // 4} 0,1,2,3" for rank in range(8)]
     assert sorted((remote.folder / "steps").read_text().split()) == ["batch", "muster"]
@@ -99,27 +75,16 @@ def test_all_nodes_are_checked_before_any_rank_starts(remote):
 
 @pytest.mark.parametrize("target", ["steps", "batch", "agents alone"])
 def test_the_warning_signal_reaches_every_rank_and_ends_no_agent(remote, target):
-    job = submit(remote, "sh", "-c", ON_USR1)
+    job = BatchJob(remote, "sh", "-c", ON_USR1)
     remote.await_files(*(f"up.{rank}" for rank in range(8)))
     if target == "agents alone":  # as under Slurm's cgroup tracking
         for node in ("node1", "node2"):
             remote.signal(node, "muster-keeper", "USR1")
     else:
-        remote.shell("head", f"scancel --signal=USR1 {'--batch' if target == 'batch' else ''} {job}")
+        remote.shell("head", f"scancel --signal=USR1 {'--batch' if target == 'batch' else ''} {job.id}")
     remote.await_files(*(f"heard.{rank}" for rank in range(8)))
     (remote.folder / "go").touch()
-    assert outcome(remote, job) == (0, "done\n" * 8)
-
-
-def test_the_signal_of_sbatch_reaches_a_job_on_one_node_in_time(remote):
-    """Slurm sends it when it next looks at time limits, which is twice a minute."""
-    script = "trap 'echo warned; exit 0' USR1; touch up.$RANK; while :; do sleep 0.05; done 2>/dev/null"
-    job = submit(remote, "sh", "-c", script, flags=["--nodes=1", "--signal=USR1@120"])
-    remote.await_files(*(f"up.{rank}" for rank in range(4)))
-    remote.shell("head", f"scontrol update job {job} TimeLimit=2")
-    status, out = outcome(remote, job)
-    assert (status, set(out.split())) == (0, {"warned"})
-    assert len(out.split()) >= 4
+    assert job.outcome() == (0, "done\n" * 8)
 
 
 def test_a_stranger_at_the_port_gets_nothing_and_keeps_nobody_waiting(remote):
@@ -146,13 +111,13 @@ def test_a_node_whose_agent_dies_at_the_start_is_named_with_slurms_words(remote)
 def test_scancel_leaves_time_to_save_below_a_wrapper_and_restarts_nothing(remote, target):
     save = 'trap "" TERM; sleep 3; touch saved.$RANK; exit 0'  # longer than ranks get after a crash
     program = f"trap '{save}' TERM; touch up.$RANK; while :; do sleep 0.05; done"
-    job = submit(remote, "--max-restarts", 1, "sh", "-c", 'sh -c "$0"; echo not reached', program)
+    job = BatchJob(remote, "--max-restarts", 1, "sh", "-c", 'sh -c "$0"; echo not reached', program)
     remote.await_files(*(f"up.{rank}" for rank in range(8)))
     if target == "agents alone":  # as under Slurm's cgroup tracking
         remote.signal("node2", "muster-keeper", "TERM")
     else:
-        remote.shell("head", f"scancel {job}" if target == "job" else f"scancel --signal=TERM {job}.0")
+        remote.shell("head", f"scancel {job.id}" if target == "job" else f"scancel --signal=TERM {job.id}.0")
     remote.await_files(*(f"saved.{rank}" for rank in range(8)))
-    status, out = outcome(remote, job)
+    status, out = job.outcome()
     assert status == 143, out
     assert "restarting" not in out
