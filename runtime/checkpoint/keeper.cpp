@@ -79,7 +79,7 @@ std::optional<std::int64_t> Keeper::restore(const Parts& parts) {
   on_rank0_for_all(world_, [&] { source = folder_->find(); });
   const std::optional<Resumed> resumed =
       resume(world_, source, all, settings,
-             options_.resume_from.empty() ? "; --fresh starts anew, and keeps this run" : "");
+             options_.resume_from.empty() ? "; undo the change, or use --fresh, which keeps this run" : "");
   settings_ = as_text(settings);
   if (resumed) carry_out(resumed->changes, settings_of(parts), *settings_, world_.log());
   std::int64_t bytes = 0;

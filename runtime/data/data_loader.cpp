@@ -59,9 +59,8 @@ void check_shards(const StateDict& state, const World& world) {
   const std::int64_t saved = number_or_0(state, "reproducible");
   if (saved == world.reproducible_shards()) return;
   const auto shown = [](std::int64_t shards) { return shards == 0 ? "not set" : std::to_string(shards); };
-  throw InputError(
-      c10::str("reproducible was ", shown(saved), " and is now ", shown(world.reproducible_shards()),
-               ", which changes the shards of each batch; set it back, or choose another folder"));
+  throw InputError(c10::str("reproducible was ", shown(saved), " and is now ",
+                            shown(world.reproducible_shards()), ", which changes the shards of each batch"));
 }
 
 // The ranks may come and go between the attempts of one job, and the data order must not.
@@ -264,7 +263,7 @@ Stateful stateful(DataLoader& loader) {
       if (saved == value) continue;
       throw InputError(c10::str(name, " was ", static_cast<std::uint64_t>(saved), " and is now ",
                                 static_cast<std::uint64_t>(value),
-                                ", which changes the data order; set it back, or choose another folder"));
+                                ", which changes the data order"));
     }
     const std::string fingerprint =
         state.contains("fingerprint") ? checkpoint::text_in(state, "fingerprint") : "";

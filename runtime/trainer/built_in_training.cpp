@@ -208,6 +208,19 @@ JobHandler best_models(const Config& config) {
   return {.attach = attach, .metric_keys = {"metric"}};
 }
 
+JobHandler checkpoints(const Config& config) {
+  const auto every = config.get<int64_t>("every", 0, {.min = 0});
+  const auto seconds = config.find<double>("interval_seconds", {.above = 0});
+  const auto keep = config.get<int>("keep", CheckpointOptions().keep, {.min = 1});
+  return {[=](const Job& job) {
+    CheckpointOptions options = job.checkpoints;
+    options.every = every;
+    if (seconds) options.interval.emplace(*seconds);
+    options.keep = keep;
+    job.trainer.attach(Checkpoint(job.output, options));
+  }};
+}
+
 JobHandler time_limit(const Config& config) {
   const auto hours = [&](const char* key) -> std::optional<std::chrono::duration<double>> {
     const std::optional<double> given = config.find<double>(key, {.above = 0});
@@ -220,11 +233,7 @@ JobHandler time_limit(const Config& config) {
 }
 
 void add_steering(Registry::Entries<JobHandler>& handlers) {
-  handlers["checkpoint"] = [](const Config& config) {
-    const CheckpointOptions options{.every = config.get<int64_t>("every", 0, {.min = 0}),
-                                    .keep = config.get<int>("keep", CheckpointOptions().keep, {.min = 1})};
-    return JobHandler{[=](const Job& job) { job.trainer.attach(Checkpoint(job.output, options)); }};
-  };
+  handlers["checkpoint"] = checkpoints;
   handlers["best_models"] = best_models;
   handlers["early_stopping"] = [](const Config& config) {
     EarlyStoppingOptions options;

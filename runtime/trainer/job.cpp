@@ -15,6 +15,7 @@ namespace muster::job {
 namespace {
 
 constexpr const char* kFinalWeights = "final.safetensors";
+constexpr const char* kAverageWeights = "average.safetensors";
 
 struct Splits {
   Dataset train;
@@ -131,7 +132,7 @@ void spare_finished_run(const Job& job) {
     on_rank0_for_all(job.trainer.world(), [weights = job.output / kFinalWeights] {
       if (!std::filesystem::exists(weights)) return;
       throw InputError("there is no checkpoint to resume from, and a new run would replace " +
-                       weights.string() + "; choose another output, or move that file away");
+                       weights.string() + "; choose another output, or use --fresh");
     });
   });
 }
@@ -165,13 +166,13 @@ void keep_config_and_weights(const Recipe& recipe, const Job& job) {
   // Not before the run has started: a rerun that its checkpoint refuses changes nothing.
   job.trainer.on_rank0(Event::Started, [&] {
     if (const auto earlier = config::save_config(job.output, recipe.effective_text)) {
-      job.trainer.world().log().warn("the config has changed; the earlier one is now " + earlier->string());
+      job.trainer.world().log().info("the earlier config is now " + earlier->string());
     }
   });
   job.trainer.on_rank0(Event::Completed, [&](const State& state) {
     if (state.outcome == Outcome::Suspended) return;
     save_safetensors(job.output / kFinalWeights, state_dict(*job.model.module));
-    if (job.average) save_safetensors(job.output / "average.safetensors", job.average->weights());
+    if (job.average) save_safetensors(job.output / kAverageWeights, job.average->weights());
   });
 }
 
@@ -214,6 +215,9 @@ void run(const Recipe& recipe) {
   trainer.attach(Scheduler(*optimizer, recipe.optimizer.schedule, schedule));
 
   Job job{trainer, model, recipe.output, recipe.hyperparameters};
+  job.checkpoints = recipe.checkpoints;
+  job.checkpoints.run_files = {kAverageWeights, "val.json", "test.json", c10::str("*", kAveraged, ".json")};
+  trainer.track("config", {.settings = [&] { return recipe.settings; }});
   if (recipe.average) trainer.attach(job.average.emplace(*model.module, *recipe.average));
   Evaluations evaluations(recipe, job, plan.loader(loading(recipe.data.eval_transform, ignored)));
   if (splits.validation) evaluations.add(*splits.validation, recipe.validation);

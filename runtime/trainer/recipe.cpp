@@ -172,6 +172,18 @@ void check_normalizing(const Config& root, Recipe& recipe) {
   }
 }
 
+Settings settings_in(const config::Scalars& keys, const Recipe& recipe) {
+  Settings settings;
+  for (const auto& [key, value] : keys) {
+    if (key == "output" || key.ends_with("tracking_uri")) continue;  // which may hold a password
+    Setting& setting = settings[key] = {value};
+    if (key.starts_with("start.")) setting.on_change = OnChange::CheckpointWins;
+    if (key == "data.hold_out_seed" && recipe.data.hold_out)
+      setting = {value, OnChange::Refuse, "the model has been trained on its new validation set"};
+  }
+  return settings;
+}
+
 }  // namespace
 
 Recipe read_recipe(const config::Source& source, const Registry& registry) {
@@ -206,6 +218,8 @@ Recipe read_recipe(const config::Source& source, const Registry& registry) {
 
   recipe.effective_text = reading.effective_text();
   recipe.hyperparameters = reading.effective_values();
+  recipe.settings = settings_in(recipe.hyperparameters, recipe);
+  recipe.has_checkpoints = recipe.settings.contains("handlers.checkpoint.keep");
   std::erase_if(recipe.hyperparameters,
                 [](const auto& entry) { return entry.first.starts_with("handlers."); });
   return recipe;

@@ -79,6 +79,9 @@ struct Recipe {
   std::vector<std::string> warnings{};  ///< for the log, once there is one
   std::string effective_text{};
   Hyperparameters hyperparameters{};
+  Settings settings{};  ///< the keys that a resume compares
+  bool has_checkpoints = false;
+  CheckpointOptions checkpoints{};  ///< what the command line says of them
 };
 
 /// Touches no file. Throws InputError for the first mistake.

@@ -56,7 +56,12 @@ config::Source source_of_rank0(const config::CommandLine& line) {
 
 int train_main(int argc, const char* const* argv, const Registry& registry) try {
   if (const auto line = config::parse_command_line(argc, argv)) {
-    job::run(job::read_recipe(source_of_rank0(*line), registry));
+    job::Recipe recipe = job::read_recipe(source_of_rank0(*line), registry);
+    recipe.checkpoints.fresh = line->fresh;  // of these two as well, only rank 0's count
+    recipe.checkpoints.resume_from = line->resume_from;
+    if (!recipe.has_checkpoints && (line->fresh || !line->resume_from.empty()))
+      throw InputError("--fresh and --resume-from need handlers.checkpoint, which is turned off");
+    job::run(recipe);
   }
   return 0;
 } catch (...) {

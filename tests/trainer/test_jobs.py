@@ -47,9 +47,23 @@ def test_a_crash_and_instalments_change_no_byte(tmp_path, small, unbroken):
     assert metrics(tmp_path)[-1]["step"] == 8
     assert not (tmp_path / "final.safetensors").exists()
     first = (tmp_path / "effective-config.toml").read_text()
-    assert "the config has changed" in train(unbroken / "effective-config.toml", tmp_path, ranks=2)
+    log = train(unbroken / "effective-config.toml", tmp_path, ranks=2)
+    assert "handlers.checkpoint.every was 3 and is now 0; the new value holds" in log
+    assert "train.epochs_per_job was 2 and is now not set" in log
     assert outcome(tmp_path) == outcome(unbroken)
     assert (tmp_path / "effective-config.1.toml").read_text() == first
+
+
+@pytest.mark.parametrize(
+    ("limit", "step"), [("train.epochs_per_job=1", 4), ("handlers.time_limit.hours_per_job=1e-9", 1)]
+)
+def test_a_restart_after_an_instalment_does_not_run_another(tmp_path, small, limit, step):
+    fails_at_first = ["sh", "-c", '"$@" && [ $MUSTER_RESTART_COUNT = 1 ]', "sh"]
+    job = [TRAIN, FASHION, *flags(tmp_path, *small, limit)]
+    result = run(MUSTER, "-np", 1, "--max-restarts", 1, *fails_at_first, *job)
+    assert result.returncode == 0, result.stderr
+    assert result.stderr.count(f"suspending the run at step {step}:") == 2
+    assert metrics(tmp_path)[-1]["step"] == step
 
 
 def test_a_start_from_another_runs_checkpoint_goes_on_as_that_run_did(tmp_path, small, unbroken):
@@ -107,6 +121,21 @@ def test_only_the_settings_of_rank_0_count(tmp_path, small):
     result = run(MUSTER, "-np", 2, *own_limit, TRAIN, FASHION, *flags(tmp_path, *small))
     assert result.returncode == 0, result.stderr
     assert steps_with("train/loss", tmp_path) == [1]
+
+
+def test_a_resume_names_the_keys_that_have_changed_and_fresh_keeps_the_run(tmp_path, small, unbroken):
+    output = shutil.copytree(unbroken, tmp_path / "run")
+    assert "data.hold_out_seed was 0 and is now 5" in refusal(FASHION, output, *small, "data.hold_out_seed=5")
+    log = train(FASHION, output, *small, "train.epochs=4", "handlers.checkpoint.interval_seconds=900")
+    assert log.count("epochs was 3 and is now 4") == log.count("train.epochs was 3") == 1
+    assert "extending the run" in log
+    earlier = outcome(output)
+    result = run(TRAIN, FASHION, *flags(output, *small, "train.max_steps=1"), "--fresh")
+    assert result.returncode == 0, result.stderr
+    assert outcome(output / "previous-1") == earlier
+    assert {"best", "test.json", "val.json"} <= {path.name for path in (output / "previous-1").iterdir()}
+    assert list((output / "previous-1").glob("events.*"))
+    assert steps_with("train/loss", output) == [1]
 
 
 def test_a_finished_run_without_its_checkpoints_is_not_replaced(tmp_path, small, unbroken):

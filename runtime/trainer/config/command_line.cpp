@@ -14,11 +14,14 @@ std::optional<CommandLine> parse_command_line(int argc, const char* const* argv)
   const std::filesystem::path program = argv[0];
   cxxopts::Options options(program.filename(),
                            "Trains the model that a config describes. Run it again to resume.");
-  options.custom_help("JOB.toml [--set KEY=VALUE]...");
+  options.custom_help("JOB.toml [--set KEY=VALUE]... [--fresh | --resume-from PATH]");
   // Not a vector, which cxxopts would split at commas.
-  options.add_options("",
-                      {{"set", "as in --set optimizer.lr=0.1", cxxopts::value<std::string>(), "KEY=VALUE"},
-                       {"h,help", "print this"}});
+  options.add_options(
+      "",
+      {{"set", "as in --set optimizer.lr=0.1", cxxopts::value<std::string>(), "KEY=VALUE"},
+       {"fresh", "start from step 0, and move the earlier run to previous-N/"},
+       {"resume-from", "a checkpoint or a run folder to go on from", cxxopts::value<std::string>(), "PATH"},
+       {"h,help", "print this"}});
   const cxxopts::ParseResult given = options.parse(argc, argv);
   if (given.count("help") > 0) {
     std::cout << options.help();
@@ -30,7 +33,12 @@ std::optional<CommandLine> parse_command_line(int argc, const char* const* argv)
     throw InputError("there can be only one config file, so what is " + in_quotes(files[1]) +
                      "? Each KEY=VALUE needs its own --set");
   }
-  CommandLine line{files.front(), {}};
+  CommandLine line{files.front(), {}, given["fresh"].as<bool>()};
+  if (given.count("resume-from") > 0) {
+    line.resume_from = given["resume-from"].as<std::string>();
+    if (line.resume_from.empty() || line.resume_from.starts_with("--"))
+      throw InputError("--resume-from takes a folder, not " + in_quotes(line.resume_from));
+  }
   for (const cxxopts::KeyValue& flag : given.arguments()) {
     if (flag.key() == "set") line.settings.push_back(flag.value());
   }

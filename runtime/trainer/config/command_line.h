@@ -9,6 +9,8 @@ namespace muster::config {
 struct CommandLine {
   std::string file;
   std::vector<std::string> settings;  ///< each the KEY=VALUE of a --set, in their order
+  bool fresh = false;
+  std::string resume_from{};
 };
 
 /// Returns nothing once it has answered --help. Throws InputError.

@@ -12,6 +12,7 @@
 #include <variant>
 #include <vector>
 
+#include <muster/checkpoint_options.h>
 #include <muster/config.h>
 #include <muster/dataset.h>
 #include <muster/hyperparameters.h>
@@ -78,6 +79,7 @@ struct Job {
   std::filesystem::path output;
   Hyperparameters hyperparameters;  ///< the config, without its handlers
   std::optional<WeightAverage> average{};
+  CheckpointOptions checkpoints{};  ///< with `fresh`, `resume_from` and `run_files` set
 };
 
 struct JobHandler {
