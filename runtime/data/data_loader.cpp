@@ -262,8 +262,7 @@ Stateful stateful(DataLoader& loader) {
       const auto saved = checkpoint::number_in<std::int64_t>(state, name);
       if (saved == value) continue;
       throw InputError(c10::str(name, " was ", static_cast<std::uint64_t>(saved), " and is now ",
-                                static_cast<std::uint64_t>(value),
-                                ", which changes the data order"));
+                                static_cast<std::uint64_t>(value), ", which changes the data order"));
     }
     const std::string fingerprint =
         state.contains("fingerprint") ? checkpoint::text_in(state, "fingerprint") : "";

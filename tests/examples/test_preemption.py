@@ -12,7 +12,7 @@ from examples.test_resume import ranks_below
 from harness import run, wait_until
 
 PREEMPTED = 75
-LONG = ["--epochs", 16, "--checkpoint-every", 1000]
+LONG = ["--epochs", 12, "--checkpoint-every", 1000]
 
 
 def saved_steps(output):
@@ -52,9 +52,9 @@ def test_signals_to_a_rank_or_to_the_launcher_change_no_byte(tmp_path, small_dat
 
 
 def test_the_end_of_the_allocation_needs_no_signal(tmp_path, small_data):
-    ending = ["sh", "-c", 'MUSTER_END_TIME=$(($(date +%s) + 6)) exec "$@"', "sh"]
+    ending = ["sh", "-c", 'MUSTER_END_TIME=$(($(date +%s) + 4)) exec "$@"', "sh"]
     result = run(
-        *ending, *command(tmp_path, small_data, "--epochs", 9999, "--checkpoint-every", 99999, ranks=0)
+        *ending, *command(tmp_path, small_data, "--epochs", 9999, "--checkpoint-every", 99999, ranks=2)
     )
     assert result.returncode == PREEMPTED, result.stderr
     assert "the allocation ends in" in result.stderr
@@ -80,4 +80,4 @@ def test_a_full_disk_costs_no_checkpoint(tmp_path, small_data):
     assert f"the checkpoint of step 3 was NOT saved: cannot write {disk}/checkpoints/" in result.stderr
     assert "3 saves in a row have failed" in result.stderr
     assert "No space left on device; that of step 2 is whole" in result.stderr
-    assert "checkpoints/step-2\n" in train(tmp_path / "run", small_data, "--max-steps", 3, ranks=0)
+    assert "checkpoints/step-2\n" in train(tmp_path / "run", small_data, "--max-steps", 3, ranks=2)

@@ -267,6 +267,39 @@ TEST_P(AtEveryCall, FaultFollowsFault) {
   }
 }
 
+TEST(Revising, AFaultAtAnyCallLeavesTheOldStateOrTheNew) {
+  enum class Fault { OneCall, Kill, Power };
+  for (const Fault fault : {Fault::OneCall, Fault::Kill, Fault::Power}) {
+    for (int at = 0, calls = 1; at <= calls && !HasFailure(); ++at) {
+      SCOPED_TRACE("at call " + std::to_string(at));
+      SimulatedDisk disk;
+      bool revised = false;
+      {
+        Process process(disk);
+        CheckpointFolder folder("/run", simulated(process, attempt_of("job")));
+        save_sample(folder, 4, "old");
+        calls = 0;
+        process.before = [&](std::string_view) {
+          const int number = calls++;
+          return number == at || (number > at && fault != Fault::OneCall) ? EIO : 0;
+        };
+        try {
+          folder.revise({.step = 4}, {{kModelFile, {.head = sample_model(4, "new")}}});
+          revised = true;
+        } catch (const Error& error) {
+          EXPECT_THAT(error.what(), HasSubstr(std::strerror(EIO)));
+        }
+      }
+      if (fault == Fault::Power) disk.lose_power(at);
+      Process next(disk);
+      CheckpointFolder folder("/run", simulated(next, attempt_of("job", 1)));
+      const std::string model = folder.newest().value().read(kModelFile);
+      EXPECT_TRUE(model == sample_model(4, "new") || (!revised && model == sample_model(4, "old"))) << model;
+      EXPECT_THAT(Storage(next).list("/run/checkpoints"), testing::ElementsAre(".writers", "step-4"));
+    }
+  }
+}
+
 std::string name_of_start(const testing::TestParamInfo<Start>& start) {
   return std::array{"NewFolder", "GoOn", "PastDamage", "Fresh", "OlderStep", "OtherFolder"}[start.index];
 }

@@ -145,7 +145,8 @@ TEST(Checkpoint, AFailureOnRank0ReachesAllRanks) {
   const ScratchFolder folder;
   CheckpointStore store(world(), folder.path());
   fs::remove_all(folder / "checkpoints");
-  EXPECT_THAT([&] { store.save(1, {}); }, throws<std::exception>("checkpoints"));
+  store.save(1, {});
+  EXPECT_THAT([&] { store.wait(); }, throws<std::exception>("checkpoints"));
   EXPECT_THAT([&] { store.save(1, {{"../x", {}}}); }, throws<InputError>("cannot be named"));
 }
 
