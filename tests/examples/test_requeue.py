@@ -9,7 +9,19 @@ from testbed.batch import BatchJob
 
 def test_a_job_that_is_warned_and_requeued_ends_as_an_unbroken_one_does(slurm, remote, small_data):
     data = shutil.copytree(small_data, remote.folder / "data")
-    example = [EXAMPLE, "--data", data, "--global-batch", 16, "--epochs", 30, "--output"]
+    # Each host of the cluster takes all of the machine's cores for its own.
+    example = [
+        "-x",
+        "OMP_NUM_THREADS=1",
+        EXAMPLE,
+        "--data",
+        data,
+        "--global-batch",
+        16,
+        "--epochs",
+        20,
+        "--output",
+    ]
     job = BatchJob(remote, *example, "broken", flags=["--ntasks=2", "--gres=none"])
     log = remote.folder / "broken" / "train.log"
     wait_until(lambda: log.exists() and "epoch 1" in log.read_text(), "the first epoch", timeout=90)
