@@ -1,7 +1,7 @@
 #include "cluster/vital_signs.h"
 
-#include <algorithm>
 #include <mutex>
+#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -51,9 +51,9 @@ class Chart {
   }
 
   const InPhase* decisive() const {
-    const auto unhurried = std::find_if(phases.rbegin(), phases.rend(),
-                                        [](const InPhase* any) { return is_unhurried(any->phase_); });
-    if (unhurried != phases.rend()) return *unhurried;
+    for (const InPhase* scope : std::views::reverse(phases)) {
+      if (is_unhurried(scope->phase_)) return scope;
+    }
     return phases.empty() ? nullptr : phases.back();
   }
 
@@ -61,7 +61,7 @@ class Chart {
     const InPhase* const scope = decisive();
     Phase phase = scope ? scope->phase_ : Phase::Busy;
     if (vitals.steps_done == 0 && (!scope || !is_unhurried(phase))) phase = Phase::Starting;
-    in_step_ = !is_unhurried(phase) || (scope && scope->timing_ == InPhase::Timing::Always);
+    in_step_ = !is_unhurried(phase) || (scope != nullptr && scope->timing_ == InPhase::Timing::Always);
     if (phase == vitals.phase) return;
     ++vitals.progress;  // first, or a reader might hold a long calm against a hurried phase
     vitals.phase = phase;

@@ -79,7 +79,8 @@ std::string describe(Origin origin, void* address) {
 }
 
 bool is_in_standard_header(const Origin& origin) {
-  return origin.file && std::string_view(origin.file).find("/include/c++/") != std::string_view::npos;
+  return origin.file != nullptr &&
+         std::string_view(origin.file).find("/include/c++/") != std::string_view::npos;
 }
 
 }  // namespace

@@ -66,7 +66,7 @@ bool is_printed_within(std::chrono::seconds patience) {
   deadline.tv_sec += patience.count();
   while (::sem_clockwait(&printer.done, CLOCK_MONOTONIC, &deadline) != 0 && errno == EINTR) {
   }
-  return !printer.order;
+  return printer.order == nullptr;
 }
 
 void print_bare(const Stack& stack) {

@@ -1,5 +1,5 @@
 // troubled_run BACKEND TROUBLE [FOLDER]: trains a tiny model. The last rank gets into the trouble that is
-// named, at step 3. With FOLDER, it does so only in a run that has been resumed from there, at step 7.
+// named, at step 3. With FOLDER, it does so only in a run that has been resumed from there, at step 8.
 #include <unistd.h>
 
 #include <csignal>
@@ -14,6 +14,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kBeyondTheHangTimeout = 3500ms;
+constexpr std::int64_t kMostSteps = 160;
 
 volatile bool at_fault = true;  // keeps the functions below from being optimised away
 int* volatile nowhere = nullptr;
@@ -60,18 +61,22 @@ int main(int argc, char** argv) {
   const auto dawdle_if = [&](bool due) {
     if (due && troubled && trouble == "unhurried") std::this_thread::sleep_for(kBeyondTheHangTimeout);
   };
+  const auto lag_if = [&](const char* name) {
+    if (troubled && trouble == name) std::this_thread::sleep_for(50ms);
+  };
 
-  const muster::Dataset samples(200 * world.size(), [&](std::int64_t index) {
+  const muster::Dataset samples(kMostSteps * world.size(), [&](std::int64_t index) {
     if (troubled && trouble == "dataset" && index / world.size() == 2) stuck_in_dataset();
+    lag_if("slow_dataset");
     return muster::Sample{torch::ones({2}), torch::zeros({}, torch::kLong)};
   });
   const muster::LoaderOptions batches{.global_batch = world.size(), .shuffle = false};
   muster::DataLoader train(samples, world, batches);
-  muster::DataLoader held_out(samples, world, batches);
+  muster::DataLoader held_out({torch::ones({1, 2}), torch::zeros({1}, torch::kLong)}, world, batches);
   muster::DistributedDataParallel model(torch::nn::Linear(2, 2), world);
   torch::optim::SGD optimizer(model.parameters(), 0.1);
   auto trainer = muster::make_trainer(world, model, optimizer, [&](const muster::Batch& batch) {
-    if (troubled && trouble == "slow") std::this_thread::sleep_for(50ms);
+    lag_if("slow_loss");
     return model(batch.data).sum();
   });
   const auto predict = [&](const muster::Batch& batch) {
@@ -85,10 +90,12 @@ int main(int argc, char** argv) {
   if (argc > 3) trainer.attach(muster::Checkpoint(argv[3], {.every = 100}));
   trainer.on(muster::Event::IterationStarted, [&](const muster::State& state) {
     dawdle_if(state.step == 1);
-    if (state.step != (argc > 3 ? 7 : 3)) return;
+    lag_if("slow_handler");
+    if (state.step != (argc > 3 ? 8 : 3)) return;
     std::cout << "unflushed";
     throw_on_all_ranks(trouble);
     if (troubled) get_into(trouble);
   });
-  trainer.run(train, {.max_steps = trouble == "slow" ? 200 : trouble == "none" ? 6 : 8});
+  const std::int64_t steps = trouble == "none" ? 6 : 8;
+  trainer.run(train, {.max_steps = trouble.starts_with("slow") ? kMostSteps : steps});
 }
