@@ -114,7 +114,10 @@ std::optional<fs::path> CheckpointFolder::make_way_for(const StoredCheckpoint& c
     for (const std::int64_t other : steps()) {
       if (other > step) newer.checkpoints.push_back(name_of(kStepPrefix, other));
     }
-    if (!newer.checkpoints.empty()) newer.copies = {"metrics.jsonl"};  // which is about to lose their lines
+    // The run is about to drop the later steps from its logs, and to write its weights anew.
+    for (const std::string& name : storage_.list(run_folder_)) {
+      if (!newer.checkpoints.empty() && belongs_to_run(name, files)) newer.copies.push_back(name);
+    }
     known_whole_.reset();
     return mover_.move(newer);
   });

@@ -67,8 +67,8 @@ class CheckpointFolder {
   /// attempt has made way, it is this folder's newest, if there is one.
   StoredCheckpoint choose(const std::filesystem::path& place, const Progress& progress = {});
 
-  /// If `chosen` is one of this folder's, moves the newer checkpoints to previous-N/, with a copy of
-  /// metrics.jsonl. Otherwise it is like start_afresh.
+  /// If `chosen` is one of this folder's, moves the newer checkpoints to previous-N/, with copies of those
+  /// `files` that are not folders. Otherwise it is like start_afresh.
   std::optional<std::filesystem::path> make_way_for(const StoredCheckpoint& chosen, const RunFiles& files);
 
   /// Adds a checkpoint, which must be newer than all others, and fills in the manifest's `files` and `job`.

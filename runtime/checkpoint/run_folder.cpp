@@ -1,8 +1,5 @@
 #include "runtime/checkpoint/run_folder.h"
 
-#include <fnmatch.h>
-
-#include <algorithm>
 #include <mutex>
 #include <set>
 #include <utility>
@@ -45,8 +42,7 @@ void show_progress(std::int64_t /*bytes*/) { cluster::progress(); }
 }  // namespace
 
 RunFolder::RunFolder(const fs::path& path, const CheckpointOptions& options, Log& log)
-    : path_(path.empty() ? "." : path),
-      checkpoints_(fs::absolute(path_ / formats::kCheckpointsFolder).lexically_normal()),
+    : checkpoints_(fs::absolute(path / formats::kCheckpointsFolder).lexically_normal()),
       resume_from_(options.resume_from),
       keep_(options.keep),
       files_(with_usual_files(options.run_files)),
@@ -81,23 +77,12 @@ void RunFolder::go_on_from(const formats::StoredCheckpoint& source) {
   const bool is_own = fs::equivalent(source.path(), folder_.path_of(step), absent);
   if (!resume_from_.empty() && !Cleared::has(checkpoints_)) {
     if (const auto previous = folder_.make_way_for(source, files_)) {
-      if (is_own) copy_files_to(*previous);  // the loggers are about to drop the later steps
       log_.info((is_own ? "what came after it" : "the run that was here") +
                 (" is now in " + previous->string()));
     }
     Cleared::add(checkpoints_);
   }
   if (is_own) link::report_checkpoint(checkpoints_, step, /*saved=*/false);
-}
-
-void RunFolder::copy_files_to(const fs::path& folder) const {
-  for (const fs::path& entry : fs::directory_iterator(path_)) {
-    const auto matches = [name = entry.filename()](const std::string& pattern) {
-      return ::fnmatch(pattern.c_str(), name.c_str(), FNM_PERIOD) == 0;
-    };
-    if (fs::is_regular_file(entry) && std::ranges::any_of(files_.patterns, matches))
-      fs::copy_file(entry, folder / entry.filename(), fs::copy_options::skip_existing);
-  }
 }
 
 void RunFolder::write(const formats::Manifest& manifest,

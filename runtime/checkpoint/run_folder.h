@@ -29,9 +29,7 @@ class RunFolder {
 
  private:
   void refuse_loss(const std::optional<formats::StoredCheckpoint>& found) const;
-  void copy_files_to(const std::filesystem::path& folder) const;
 
-  std::filesystem::path path_;
   std::filesystem::path checkpoints_;  // absolute
   std::filesystem::path resume_from_;
   int keep_;

@@ -40,6 +40,7 @@ struct Checkpoints : testing::Test {
   void on_small_disk(const std::function<void()>& body) {
     constexpr int kNoPrivilege = 77;
     folder.reset();
+    std::fflush(stdout);  // or the child would print it again
     const int status = Forked([&] {
                          if (::unshare(CLONE_NEWNS) != 0) return kNoPrivilege;
                          if (::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0 ||

@@ -182,6 +182,36 @@ TEST_F(Claims, ANumberThatIsTakenAgainDoesNotReviveItsFirstHolder) {
   save_sample(*current, 1);
 }
 
+TEST_F(Claims, AHolderThatIsFrozenWhileRevisingAStepHarmsNothing) {
+  for (int at = 0, calls = 1; at < calls && !HasFailure(); ++at) {
+    SimulatedDisk shared;
+    Process old(shared);
+    Process next(shared);
+    const auto frozen = open(old, attempt_of("a", 0));
+    save_sample(*frozen, 1);
+    std::unique_ptr<CheckpointFolder> successor;
+    std::map<std::string, std::string> at_thaw;
+    calls = 0;
+    old.before = [&](std::string_view) {
+      if (calls++ != at) return 0;
+      successor = open(next, attempt_of("a", 1));
+      EXPECT_TRUE(successor->newest()) << at;
+      successor->revise({.step = 1}, {{kModelFile, {.head = "the successor's"}}});
+      at_thaw = shared.files();
+      return 0;
+    };
+    try {
+      frozen->revise({.step = 1}, {{kModelFile, {.head = "stale"}}});
+    } catch (const Fenced&) {
+      calls = at + 2;  // there were more to come
+    }
+    old.before = next.before;
+    if (successor) {
+      EXPECT_EQ(shared.files(), at_thaw) << at;
+    }
+  }
+}
+
 /// The errno with which flock fails, or 0 where it works but is local to each host.
 struct WithoutSharedLocks : Claims, testing::WithParamInterface<int> {
   WithoutSharedLocks() {

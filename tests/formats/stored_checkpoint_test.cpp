@@ -157,6 +157,21 @@ TEST(ManifestText, MayHaveUnknownFieldsButNoFileOutside) {
   }
 }
 
+TEST(Fixtures, EveryFormatVersionHasOneThatReads) {
+  for (std::int64_t version = 1; version <= kCheckpointFormat; ++version) {
+    const std::string number = std::to_string(version);
+    const StoredCheckpoint checkpoint = find_checkpoint(MUSTER_FIXTURES "/checkpoints/v" + number,
+                                                        [](const std::string& damage) { FAIL() << damage; });
+    EXPECT_THAT(read_file(checkpoint.path() / kManifestName),
+                HasSubstr("\"format_version\": " + number + ","));
+    EXPECT_TRUE(checkpoint.manifest().files.contains(kModelFile));
+    for (const auto& [name, digest] : checkpoint.manifest().files) {
+      const std::string bytes = checkpoint.read(name);
+      EXPECT_THAT(decode_safetensors(bytes), testing::Not(testing::IsEmpty())) << name;
+    }
+  }
+}
+
 TEST(Readers, RefuseOrReadAnyMutation) {
   const std::vector<std::string> pieces = {
       "",     "0",  "-1", "1e9",  "9223372036854775807",  "[",  "{}",
