@@ -6,10 +6,14 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <cstdlib>
 #include <filesystem>
+#include <functional>
 #include <initializer_list>
 #include <utility>
+
+#include "os/host.h"
 
 namespace muster::launcher {
 namespace {
@@ -23,18 +27,42 @@ bool has_room(const char* folder) {
          (disk.f_files == 0 || disk.f_favail > 1);
 }
 
+os::FileDescriptor open_folder(const std::filesystem::path& path) {
+  return os::FileDescriptor(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+}
+
+/// Removes this user's folders that no agent has locked.
+void remove_abandoned(const char* parent, const std::string& prefix) {
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(parent, error); entry != end(entry);
+       entry.increment(error)) {
+    if (!entry->path().filename().string().starts_with(prefix)) continue;
+    const os::FileDescriptor folder = open_folder(entry->path());
+    struct stat file{};
+    if (::fstat(folder.get(), &file) == 0 && file.st_uid == ::geteuid() &&
+        ::flock(folder.get(), LOCK_EX | LOCK_NB) == 0) {
+      std::filesystem::remove_all(entry->path(), error);
+    }
+  }
+}
+
 }  // namespace
 
 HeartbeatFolder::HeartbeatFolder() {
+  // Hosts may share a folder, and yet not see each other's locks.
+  const std::string prefix =
+      "muster-heartbeats-" + std::to_string(std::hash<std::string>()(os::host_identity())) + "-";
   for (const char* parent : std::initializer_list<const char*>{std::getenv("TMPDIR"), "/tmp", "/dev/shm"}) {
     if (!parent || *parent != '/' || !has_room(parent)) continue;
-    std::string path = std::string(parent) + "/muster-heartbeats-XXXXXX";
-    if (!::mkdtemp(path.data())) continue;
-    path_ = std::move(path);
-    // systemd-tmpfiles spares a folder that is locked, however old.
-    lock_.reset(::open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    ::flock(lock_.get(), LOCK_SH | LOCK_NB);
-    return;
+    remove_abandoned(parent, prefix);
+    for (std::string path; ::mkdtemp((path = parent + ("/" + prefix) + "XXXXXX").data());) {
+      // systemd-tmpfiles too spares a folder that is locked, however old.
+      lock_ = open_folder(path);
+      const bool is_contested = ::flock(lock_.get(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+      if (is_contested || ::access(path.c_str(), F_OK) != 0) continue;  // another agent is removing it
+      path_ = std::move(path);
+      return;
+    }
   }
 }
 

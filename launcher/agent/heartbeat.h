@@ -11,7 +11,7 @@
 namespace muster::launcher {
 
 /// Holds the heartbeat files of this host's ranks. It is made before the agent forks, and whichever of the
-/// two processes ends removes it.
+/// two processes ends removes it. If both are killed at once, the next agent on this host does.
 class HeartbeatFolder {
  public:
   /// In the first of TMPDIR, /tmp and /dev/shm that has room. If none has, the ranks' files are /dev/null.

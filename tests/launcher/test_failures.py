@@ -1,5 +1,6 @@
 """Ranks, agents and `muster` itself die. The job restarts or says why not, and leaves no process behind."""
 
+import contextlib
 import os
 import signal
 import socket
@@ -119,6 +120,31 @@ def test_sigkill_of_any_part_leaves_no_orphan(jobs, victim, status):
     assert result.stderr == (
         "" if victim == "muster" else f"muster: the agent on {HOST} was killed by SIGKILL\n"
     )
+
+
+def test_the_next_agent_clears_up_after_one_that_was_killed_whole_and_after_no_other(jobs):
+    tmp = jobs.folder / "tmp"
+    tmp.mkdir()
+    variables = {"TMPDIR": str(tmp)}
+    job = jobs.start(
+        "-np", 1, "sh", "-c", "touch $MUSTER_HEARTBEAT_FILE ready; exec sleep 100", env=variables
+    )
+    jobs.await_files("ready")
+    victims = [jobs.pid_of(name) for name in ("muster-keeper", "muster-worker")]
+    assert jobs.finish(jobs.start("-np", 1, "true", env=variables)).returncode == 0
+    assert len(list(tmp.glob("*/*"))) == 1
+
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for pid in victims:
+            os.kill(pid, number)
+    for pid in jobs.processes():
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    jobs.finish(job)
+    wait_until(lambda: not jobs.processes(), "all processes to end")
+    assert len(list(tmp.glob("*/*"))) == 1
+    assert jobs.run("-np", 1, "true", env=variables).returncode == 0
+    assert not list(tmp.iterdir())
 
 
 @pytest.mark.parametrize("frozen", ["muster-keeper", "muster-worker"])
