@@ -65,8 +65,10 @@ class ShellSpawner final : public Spawner {
     os::ExitStatus status = agent.carrier.end();
     if (fault) return agent.greeting->greeted() ? "broke its link: " + *fault : *fault;
     // The keeper passes on its worker's death by a signal as a shell would. 255 is a failure of ssh's own.
-    if (status.code > 128 && status.code < 255) status = {.signal = status.code - 128};
-    if (setting_.plan.hosts[host].route == Host::Route::Local)
+    const bool worker_was_killed = status.code > 128 && status.code < 255;
+    if (worker_was_killed) status = {.signal = status.code - 128};
+    if ((worker_was_killed && agent.greeting->greeted()) ||
+        setting_.plan.hosts[host].route == Host::Route::Local)
       return status.describe() + agent.carrier.last_words();
     return (agent.greeting->greeted() ? "was lost; " : "did not start; ") +
            setting_.plan.spawn.remote_shell.front() + " " + status.describe() + agent.carrier.last_words();

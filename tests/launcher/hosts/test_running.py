@@ -126,7 +126,8 @@ def test_sigkill_leaves_no_orphan(remote, job, host, name):
     result = remote.finish(process)
     if name != "muster":
         assert result.returncode == 69
-        assert "muster: the agent on node2 was lost" in result.stderr
+        assert re.search("muster: the agent on node2 was (lost|killed by SIGKILL)", result.stderr)
+        assert "ssh was killed" not in result.stderr
 
 
 def test_a_lost_agent_is_replaced_for_a_restart(remote, job):
