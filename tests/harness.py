@@ -9,6 +9,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("MUSTER_BUILD_DIR", ROOT / "build")).resolve()
 MUSTER = BUILD / "bin" / "muster"
+PROBE = BUILD / "tests" / "bin" / "rank_probe"
 
 
 def run(*command, timeout=60, **options):

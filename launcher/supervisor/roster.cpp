@@ -45,7 +45,7 @@ void Roster::set_agent(std::size_t host, Agent agent) {
   tally(agent, +1);
   if (agent != Agent::Connecting && std::exchange(member.awaited, false)) --awaited_;
   // If a new agent gets through, so has the end of the old one's link.
-  if (agent == Agent::Idle) member.ranks_gone_by = {};
+  if (agent == Agent::Idle) doubts_.erase({member.ranks_gone_by, host});
   if (agent == Agent::Busy) member.rest = {};
 }
 
@@ -62,12 +62,12 @@ void Roster::call(Call whom, bool awaited, Time now) {
     Member& member = members_[host];
     if (member.slots == 0 || is_connected(host) || (member.spare && !needs_spares)) continue;
     if (whom == Call::Trusted && now < std::max(member.aside_until, member.next_call)) continue;
+    if (whom == Call::Trusted && awaited && !is_trusted(member, now)) continue;
     if (member.agent == Agent::Absent) {
       member.agent = Agent::Queued;
       queue_.push_back(host);
     }
-    const bool worth_waiting = whom == Call::Everyone || is_trusted(member, now);
-    if (awaited && worth_waiting && !std::exchange(member.awaited, true)) ++awaited_;
+    if (awaited && !std::exchange(member.awaited, true)) ++awaited_;
   }
 }
 
@@ -113,13 +113,16 @@ std::vector<std::size_t> Roster::tick() {
     if (member.silent_ticks++ * tick >= limit && limit.count() > 0) silent.push_back(host);
     has_quiet_host_ |= member.agent == Agent::Busy && member.silent_ticks > kQuietTicks;
   }
+  std::ranges::partition(silent, [this](std::size_t host) { return agent_of(host) != Agent::Busy; });
   return silent;
 }
 
 void Roster::lose(std::size_t host, const std::string& how, Time now) {
   Member& member = members_[host];
-  if (member.agent == Agent::Busy && !member.local)
+  if (member.agent == Agent::Busy && !member.local) {
     member.ranks_gone_by = member.heard + policy_.host_timeout;
+    doubts_.emplace(member.ranks_gone_by, host);
+  }
   // An agent that has been at work until now was probably killed, and its host is fine.
   const bool was_fine = is_connected(host) && member.silent_ticks <= kQuietTicks && member.rest.count() == 0;
   member.rest = std::clamp(2 * member.rest, kShortestRest, kLongestRest);
@@ -127,12 +130,6 @@ void Roster::lose(std::size_t host, const std::string& how, Time now) {
   member.next_call = was_fine ? now : now + member.rest;
   member.pulses_until_leased = 0;
   set_agent(host, Agent::Absent);
-}
-
-Time Roster::all_clear() const {
-  Time clear{};
-  for (const Member& member : members_) clear = std::max(clear, member.ranks_gone_by);
-  return clear;
 }
 
 bool Roster::blame(std::size_t host, Time now) {

@@ -5,7 +5,9 @@
 #include <cstdint>
 #include <deque>
 #include <optional>
+#include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "launcher/plan/elastic.h"
@@ -41,7 +43,8 @@ class Roster {
 
   // Getting agents.
 
-  /// Queues the hosts that the job wants and has no agent on. The next attempt waits for the `awaited`.
+  /// Queues the hosts that the job wants and has no agent on. If they are `awaited`, the next attempt waits
+  /// for them; the others may have given trouble, and have had their rest.
   void call(Call whom, bool awaited, Time now);
   /// Takes as many from the queue as may be connecting at once.
   std::vector<std::size_t> take_queued();
@@ -53,7 +56,8 @@ class Roster {
   // Losing them.
 
   void hear(std::size_t host, bool pulse, Time now);
-  /// Returns the hosts that have now been silent for too long.
+  /// Returns the hosts that have now been silent for too long. Those with ranks come last, since
+  /// their loss can begin the next attempt.
   std::vector<std::size_t> tick();
   /// Whether a host with ranks has missed some pulses, so that what they do is not known.
   bool has_quiet_host() const { return has_quiet_host_; }
@@ -64,7 +68,7 @@ class Roster {
   /// The agent is gone, and `how` goes on from "the agent on HOST".
   void lose(std::size_t host, const std::string& how, Time now);
   /// From then on, no rank is left on any host that has been lost.
-  Time all_clear() const;
+  Time all_clear() const { return doubts_.empty() ? Time() : doubts_.rbegin()->first; }
 
   // Choosing hosts.
 
@@ -112,6 +116,8 @@ class Roster {
   std::vector<Member> members_;
   Policy policy_;
   std::deque<std::size_t> queue_;
+  /// The lost hosts that may still have ranks, by the time at which they cannot.
+  std::set<std::pair<Time, std::size_t>> doubts_;
   int connecting_ = 0;
   int awaited_ = 0;
   int busy_ = 0;

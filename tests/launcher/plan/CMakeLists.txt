@@ -5,7 +5,7 @@ set_target_properties(fake_nvml PROPERTIES
 
 find_package(nlohmann_json REQUIRED)
 muster_test(plan_test
-  SOURCES binding_test.cpp hostfile_test.cpp hosts_test.cpp mapping_test.cpp plan_test.cpp
+  SOURCES binding_test.cpp elastic_test.cpp hostfile_test.cpp hosts_test.cpp mapping_test.cpp plan_test.cpp
   LIBRARIES muster::plan nlohmann_json::nlohmann_json)
 target_compile_definitions(plan_test PRIVATE PROJECT_ROOT="${PROJECT_SOURCE_DIR}")
 

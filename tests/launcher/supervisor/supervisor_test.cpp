@@ -1,8 +1,6 @@
-#include "launcher/supervisor/supervisor.h"
-
 #include <csignal>
 
-#include <gmock/gmock.h>
+#include "scripted.h"
 
 namespace muster::launcher {
 namespace {
@@ -12,81 +10,7 @@ using cluster::RankEnded;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
-using Lines = std::vector<std::string>;
-
-const std::vector<Host> kHosts = {{"a"}, {"b"}};
-
-std::string text_of(const cluster::ToAgent& message) {
-  if (const auto* stop = std::get_if<cluster::Stop>(&message)) return "stop " + os::signal_name(stop->signal);
-  if (const auto* notify = std::get_if<cluster::Notify>(&message)) return os::signal_name(notify->signal);
-  if (std::holds_alternative<cluster::Finish>(message)) return "finish";
-  return std::holds_alternative<cluster::Kill>(message) ? "kill" : "reserve";
-}
-
-struct Describe {
-  static std::string to(std::size_t host) { return host == 0 ? "a: " : "b: "; }
-  std::string operator()(const action::SpawnAgents& spawn) const {
-    std::string text;
-    for (const std::size_t host : spawn.hosts) text += to(host);
-    return text + "spawn";
-  }
-  std::string operator()(const action::Prepare& prepare) const {
-    std::string text = "prepare";
-    for (const auto& [host, how] : prepare.absent) text += " without " + to(host) + how;
-    return text;
-  }
-  std::string operator()(const action::StartRanks& start) const { return to(start.host) + "start"; }
-  std::string operator()(const action::Send& send) const { return to(send.host) + text_of(send.message); }
-  std::string operator()(const action::Say& say) const { return say.text; }
-  std::string operator()(const action::Report& report) const { return report.text; }
-  std::string operator()(action::Dismiss dismiss) const { return to(dismiss.host) + "dismiss"; }
-  std::string operator()(action::Pause) const { return "pause"; }
-  std::string operator()(action::FlushOutput) const { return "flush"; }
-  std::string operator()(action::Exit exit) const { return "exit " + std::to_string(exit.status); }
-};
-
-/// A job on the hosts a and b, which may be restarted three times.
-class SupervisorStartTest : public testing::Test {
- protected:
-  void launch() {
-    ASSERT_THAT(handle(event::Launched{}), ElementsAre("a: b: spawn"));
-    ASSERT_THAT(hear(0, cluster::Ready{}), IsEmpty());
-    ASSERT_THAT(hear(1, cluster::Ready{}), ElementsAre("prepare"));
-  }
-  void start_ranks() {
-    launch();
-    ASSERT_THAT(handle(event::Prepared{{1, 1}, 0}), ElementsAre("a: reserve"));
-    ASSERT_THAT(hear(0, cluster::PortReserved{0, 5000}), ElementsAre("a: start", "b: start"));
-  }
-
-  Lines handle(const Event& event) {
-    Lines lines;
-    for (const Action& action : supervisor.handle(event, now))
-      lines.push_back(std::visit(Describe{}, action));
-    return lines;
-  }
-  Lines hear(std::size_t host, const cluster::FromAgent& message) {
-    return handle(event::Heard{host, message});
-  }
-  Lines wait(std::chrono::milliseconds time) {
-    now += time;
-    EXPECT_EQ(supervisor.deadline(), now);
-    return handle(event::TimePassed{});
-  }
-  Lines all_gone() {
-    hear(0, cluster::Idle{});
-    return hear(1, cluster::Idle{});
-  }
-  Lines crash(int attempt) {
-    hear(0, cluster::PortReserved{attempt, 5000});
-    hear(1, RankEnded{1, 0, SIGSEGV});
-    return all_gone();
-  }
-  std::string exit() { return handle(event::OutputFlushed{true}).at(0); }
-
-  Supervisor supervisor{kHosts, {.max_restarts = 3, .grace = 20s}};
-  Time now;
-};
+using SupervisorStartTest = Scripted;
 
 /// Ranks 0 and 1 are running there.
 class SupervisorTest : public SupervisorStartTest {
@@ -95,11 +19,11 @@ class SupervisorTest : public SupervisorStartTest {
 };
 
 TEST_F(SupervisorStartTest, ConnectsOnlySoManyAtOnceAndHearsOfAllTrouble) {
-  supervisor = Supervisor(kHosts, {.concurrent_starts = 1});
+  supervisor = Supervisor(hosts(2), {.concurrent_starts = 1});
   EXPECT_THAT(handle(event::Launched{}), ElementsAre("a: spawn"));
   EXPECT_THAT(handle(event::AgentLost{{0, "is down"}}), ElementsAre("b: spawn"));
   EXPECT_THAT(wait(kAnswerTime),
-              ElementsAre("prepare without a: is down without b: did not answer within 60 s"));
+              ElementsAre("b: dismiss", "prepare without a: is down without b: did not answer within 60 s"));
   EXPECT_THAT(handle(event::Refused{{"one", "two"}, 69}), ElementsAre("one", "two", "flush"));
   EXPECT_EQ(exit(), "exit 69");
 }
@@ -112,7 +36,7 @@ TEST_F(SupervisorStartTest, DoesNotMissAHostWithoutRanks) {
 }
 
 TEST_F(SupervisorStartTest, TheTimeLimitSpansRestartsAndLeavesTheGrace) {
-  supervisor = Supervisor(kHosts, {.max_restarts = 1, .grace = 20s, .timeout = 100s});
+  supervisor = Supervisor(hosts(2), {.max_restarts = 1, .grace = 20s, .timeout = 100s});
   start_ranks();
   now += 70s;
   crash(0);
@@ -132,7 +56,7 @@ TEST_F(SupervisorTest, BlamesAnExitThatIsHeardOfAfterTheAbortItCaused) {
 TEST_F(SupervisorTest, ARankThatLeftBeforeTheOthersJoinedMpiFailsTheJob) {
   EXPECT_THAT(hear(1, RankEnded{1}), IsEmpty());
   hear(0, cluster::MpiStarted{});
-  EXPECT_THAT(wait(kSettleTime), testing::Contains("a: stop SIGTERM"));
+  EXPECT_THAT(wait(kSettleTime), testing::Contains("a: abandon"));
   EXPECT_THAT(all_gone().at(0), HasSubstr("rank 1 on b exited without the MPI_Init"));
 }
 
@@ -150,7 +74,7 @@ TEST_F(SupervisorTest, LostOutputIsNoSuccess) {
 }
 
 TEST_F(SupervisorTest, ACrashEndsTheOthersAndRestartsOnceAllAreGone) {
-  EXPECT_THAT(hear(1, RankEnded{1, 0, SIGKILL}), ElementsAre("a: stop SIGTERM", "b: stop SIGTERM"));
+  EXPECT_THAT(hear(1, RankEnded{1, 0, SIGKILL}), ElementsAre("a: abandon", "b: abandon"));
   EXPECT_THAT(hear(1, cluster::Idle{}), IsEmpty());
   EXPECT_THAT(wait(kTerminateTime), ElementsAre("a: kill"));
   EXPECT_THAT(hear(0, RankEnded{0, 0, SIGKILL}), IsEmpty());
@@ -183,7 +107,7 @@ TEST_F(SupervisorTest, BlamesACrashThatIsHeardOfAfterItsVictim) {
 
 TEST_F(SupervisorTest, DoesNotBlameARankThatItEnded) {
   hear(0, RankEnded{0, 3});
-  EXPECT_THAT(wait(kSettleTime), ElementsAre("a: stop SIGTERM", "b: stop SIGTERM"));
+  EXPECT_THAT(wait(kSettleTime), ElementsAre("a: abandon", "b: abandon"));
   hear(1, RankEnded{1, 0, SIGSEGV});
   EXPECT_THAT(all_gone().at(0), HasSubstr("rank 0 on a exited with status 3"));
 }
@@ -197,18 +121,20 @@ TEST_F(SupervisorTest, DoesNotRestartAfterBadInput) {
 }
 
 TEST_F(SupervisorTest, ReplacesALostAgent) {
-  EXPECT_THAT(handle(event::AgentLost{{1, "died"}}), ElementsAre("a: stop SIGTERM"));
+  EXPECT_THAT(handle(event::AgentLost{{1, "died"}}), ElementsAre("a: abandon"));
   EXPECT_THAT(hear(0, cluster::Idle{}), ElementsAre("the agent on b died; restarting (1 of 3)", "b: spawn"));
-  EXPECT_THAT(wait(kAnswerTime),
-              ElementsAre(HasSubstr("the agent on b did not answer within 60 s"), "flush"));
-  EXPECT_EQ(exit(), "exit 69");
+  EXPECT_THAT(
+      wait(kAnswerTime),
+      ElementsAre("b: dismiss", "the agent on b did not answer within 60 s; restarting (2 of 3) in 0.5 s"));
+  EXPECT_THAT(wait(500ms), ElementsAre("b: spawn"));
+  EXPECT_THAT(hear(1, cluster::Ready{}), ElementsAre("a: reserve"));
 }
 
 TEST_F(SupervisorTest, DoesNotRestartBesideProcessesThatWillNotDie) {
   hear(0, RankEnded{0, 0, SIGSEGV});
   hear(0, cluster::Idle{});
   wait(kTerminateTime);
-  wait(kKillTime);
+  wait(kKillTime + Policy().host_timeout);
   EXPECT_THAT(hear(1, cluster::Idle{}), IsEmpty());
   EXPECT_EQ(exit(), "exit 139");
 }

@@ -1,0 +1,373 @@
+#include "simulation.h"
+
+#include <malloc.h>
+
+#include <algorithm>
+#include <csignal>
+#include <source_location>
+#include <stdexcept>
+#include <string>
+
+#include <muster/error.h>
+
+namespace muster::launcher {
+namespace {
+
+using namespace std::chrono_literals;
+using Outcome = AttemptRecord::Outcome;
+
+constexpr int kSlots = 2;
+constexpr auto kForEver = 24h * 365;
+
+void require(bool kept, const char* promise, std::source_location where = std::source_location::current()) {
+  if (!kept) throw std::logic_error("line " + std::to_string(where.line()) + ": " + promise);
+}
+
+std::vector<Host> hosts_for(const Simulation::Options& options) {
+  std::vector<Host> hosts;
+  hosts.reserve(options.hosts);
+  for (int host = 0; host < options.hosts; ++host) {
+    hosts.push_back({.name = "host" + std::to_string(host),
+                     .route = Host::Route::Ssh,
+                     .spare = host >= options.hosts - options.spares});
+  }
+  return hosts;
+}
+
+std::uint16_t port_for(int attempt) { return static_cast<std::uint16_t>(5000 + attempt); }
+
+std::size_t bytes_of(const Supervisor& supervisor) {
+  const auto in_use = [] { return ::mallinfo2().uordblks + ::mallinfo2().hblkhd; };
+  const std::size_t before = in_use();
+  const std::vector copy{supervisor};
+  return in_use() - before;
+}
+
+}  // namespace
+
+Simulation::Simulation(const Options& options)
+    : options_(options),
+      pace_(options.policy),
+      random_(options.seed),
+      supervisor_(options.policy.discovers ? std::vector<Host>() : hosts_for(options), options.policy),
+      machines_(options.hosts) {
+  for (const int signal : {SIGINT, SIGINT, SIGTERM, SIGUSR1}) {
+    if (options.interruptions && chance(options.faults / 4)) {
+      after(up_to(100s), [this, signal] { post(event::Signalled{signal}); });
+    }
+  }
+  if (chance(options.trifles)) after(up_to(20s), [this] { post(event::Signalled{SIGTSTP}); });
+  if (options.policy.discovers) after(up_to(1s), [this] { keep_listing(); });
+}
+
+Simulation::Result Simulation::run() {
+  const Time begun = now_;
+  handle(event::Launched{});
+  for (Time tick = now_ + pace_.tick; !status_;) {
+    require(now_ - begun < 12h, "the job comes to an end");
+    const Time deadline = std::max(now_, supervisor_.deadline().value_or(Time::max()));
+    if (!agenda_.empty() && (backlog_ || agenda_.begin()->first <= std::min(tick, deadline))) {
+      const auto next = agenda_.extract(agenda_.begin());
+      now_ = next.key();
+      next.mapped()();
+    } else if (tick < deadline) {
+      now_ = std::max(now_, tick);
+      tick = now_ + pace_.tick;
+      handle(event::Tick{});
+    } else {
+      now_ = deadline;
+      handle(event::TimePassed{});
+    }
+  }
+  require(*status_ != 0 || (work_.successes == work_.ranks && !interrupted_), "only success is success");
+  check_ledger();
+  result_.status = *status_;
+  result_.attempts = static_cast<int>(supervisor_.ledger().attempts().size());
+  result_.bytes = bytes_of(supervisor_);
+  return result_;
+}
+
+void Simulation::check_ledger() const {
+  const std::vector<AttemptRecord>& attempts = supervisor_.ledger().attempts();
+  require(std::ranges::count(attempts, Outcome::Running, &AttemptRecord::outcome) == 0,
+          "every attempt has ended");
+  const auto failures = std::ranges::count(attempts, Outcome::Failed, &AttemptRecord::outcome);
+  require(failures - (attempts.back().outcome == Outcome::Failed ? 1 : 0) == restarts_reported_,
+          "the record has the restarts that were reported");
+}
+
+bool Simulation::chance(double probability) {
+  return std::uniform_real_distribution()(random_) < probability;
+}
+
+Simulation::Duration Simulation::up_to(Duration most) { return Duration(random_() % most.count()); }
+
+void Simulation::post(const Event& event) { backlog_ ? backlog_->push_back(event) : handle(event); }
+
+void Simulation::handle(const Event& event) {
+  if (status_) return;
+  if (const auto* signal = std::get_if<event::Signalled>(&event)) {
+    interrupted_ |= signal->signal == SIGINT || signal->signal == SIGTERM;
+  }
+  if (const auto* heard = std::get_if<event::Heard>(&event)) {
+    if (machines_[heard->host].linked == 0) return;
+    if (const auto* ended = std::get_if<cluster::RankEnded>(&heard->message)) {
+      const bool succeeded = ended->code == 0 && ended->signal == 0;
+      work_.successes += succeeded ? 1 : 0;
+      work_.failure_is_known |= !succeeded;
+    }
+  }
+  if (const auto* lost = std::get_if<event::AgentLost>(&event)) machines_[lost->host].linked = 0;
+
+  const auto begun = std::chrono::steady_clock::now();
+  const std::vector<Action> actions = supervisor_.handle(event, now_);
+  result_.time += std::chrono::steady_clock::now() - begun;
+  ++result_.events;
+  result_.actions += std::ssize(actions);
+  for (const Action& action : actions) {
+    require(!status_, "nothing follows the exit");
+    if (options_.trace) options_.trace(now_, action);
+    std::visit([this](const auto& content) { perform(content); }, action);
+  }
+  // That ranks which only seem to be at work are found out shows in the end of the job.
+  const bool at_work = work_.attempt >= 0 && !work_.failure_is_known && work_.successes < work_.ranks;
+  require(supervisor_.deadline() || status_ || (!interrupted_ && (at_work || flushing_)),
+          "no wait is without a deadline");
+}
+
+void Simulation::keep_listing() {
+  event::Listed listed{std::exchange(listed_, true) ? std::vector<Host>() : hosts_for(options_), {}};
+  for (int host = 0; host < options_.hosts; ++host) listed.slots.push_back(chance(0.8) ? kSlots : 0);
+  post(listed);
+  if (chance(0.7)) after(up_to(30s), [this] { keep_listing(); });
+}
+
+void Simulation::perform(const action::SpawnAgents& spawn) {
+  for (const std::size_t host : spawn.hosts) {
+    require(machines_[host].linked == 0, "a host has one agent");
+    const int agent = machines_[host].linked = ++agents_;
+    if (machines_[host].cut_until > now_ + 1min && chance(0.5)) {
+      after(20s, [=, this] {
+        if (machines_[host].linked == agent && !backlog_) handle(event::AgentLost{{host, "did not start"}});
+      });
+      continue;
+    }
+    send_down(host, [=, this] {
+      machines_[host].agent = agent;
+      machines_[host].held = false;
+      machines_[host].lease_end = now_ + pace_.lease;
+      if (by_chance(options_.faults / 8)) return;  // its login hangs
+      say(host, cluster::Ready{});
+      pulse(host);
+      if (by_chance(options_.faults / 2)) {
+        on_host(host, up_to(chance(0.3) ? 500ms : 30s), [=, this] { kill_agent(host); });
+      }
+    });
+  }
+}
+
+void Simulation::perform(action::Dismiss dismiss) {
+  require(machines_[dismiss.host].linked != 0, "only an agent is dismissed");
+  machines_[dismiss.host].linked = 0;
+  send_down(dismiss.host, [=, this] { kill_agent(dismiss.host); });
+}
+
+void Simulation::perform(const action::Prepare& prepare) {
+  const std::optional<int> least = options_.policy.min_ranks;
+  const int most = kSlots * (options_.hosts - options_.spares);
+  const int ranks = std::min(most, kSlots * static_cast<int>(prepare.hosts.size()));
+  Event answer = event::Refused{{"too few hosts"}, 69, /*shortage=*/least.has_value()};
+  if (ranks >= least.value_or(most)) {
+    rank_counts_.assign(machines_.size(), 0);
+    for (int i = 0; i < ranks / kSlots; ++i) rank_counts_[prepare.hosts[i]] = kSlots;
+    answer = event::Prepared{rank_counts_, prepare.hosts.front(), ranks == most};
+  }
+  after(up_to(1s), [this, answer, attempt = supervisor_.ledger().attempts().size()] {
+    if (attempt == supervisor_.ledger().attempts().size()) post(answer);
+  });
+}
+
+void Simulation::perform(const action::StartRanks& start) {
+  require(!interrupted_, "an interrupted job starts nothing");
+  require(machines_[start.host].linked != 0, "ranks are started by an agent");
+  if (start.attempt != work_.attempt) {
+    require(start.attempt > work_.attempt, "attempts are counted up");
+    for (std::size_t host = 0; host < machines_.size(); ++host) {
+      require(!is_alive(host) || !machines_[host].has_processes, "never two live attempts");
+    }
+    work_ = {.attempt = start.attempt, .end = now_ + up_to(40s)};
+    for (const int count : rank_counts_) work_.ranks += count;
+  }
+  require(start.master_port == port_for(work_.attempt), "all hosts are in one attempt");
+  require(start.attempt + 1 == std::ssize(supervisor_.ledger().attempts()), "hosts and record count alike");
+  send_down(start.host, [this, start, first_rank = std::exchange(work_.started, work_.started + kSlots)] {
+    if (!is_alive(start.host)) return break_work();
+    require(start.attempt == work_.attempt, "a late order starts nothing");
+    start_ranks(start.host, first_rank);
+  });
+}
+
+void Simulation::perform(const action::Send& send) {
+  require(machines_[send.host].linked != 0, "messages go to agents");
+  send_down(send.host, [this, send] {
+    if (is_alive(send.host)) obey(send.host, send.message);
+  });
+}
+
+void Simulation::perform(const action::Report& report) {
+  if (report.text.find("stuck") != std::string::npos) {
+    require(report.rank == work_.stuck_rank, "the stuck rank is named");
+  }
+  if (report.text.find("restarting") == std::string::npos) return;
+  require(++restarts_reported_ <= options_.policy.max_restarts, "restarts are limited");
+  require(report.text.find("(" + std::to_string(restarts_reported_) + " of") != std::string::npos,
+          "restarts are counted");
+}
+
+void Simulation::perform(action::Pause) {
+  backlog_.emplace();
+  after(up_to(10min), [this] {
+    const std::deque<Event> events = *std::exchange(backlog_, std::nullopt);
+    handle(event::Resumed{});
+    for (const Event& event : events) post(event);
+  });
+}
+
+void Simulation::perform(action::FlushOutput) {
+  require(!std::exchange(flushing_, true), "the job ends once");
+  after(up_to(5s), [this] { post(event::OutputFlushed{true}); });
+}
+
+void Simulation::send_up(std::size_t host, int agent, const Event& event) {
+  Machine& machine = machines_[host];
+  machine.last_up = std::max({machine.last_up, machine.cut_until, now_ + up_to(100ms)});
+  after(machine.last_up - now_, [=, this] {
+    if (machines_[host].linked == agent) post(event);
+  });
+}
+
+void Simulation::say(std::size_t host, const cluster::FromAgent& message) {
+  send_up(host, machines_[host].agent, event::Heard{host, message});
+}
+
+void Simulation::send_down(std::size_t host, Step step) {
+  Machine& machine = machines_[host];
+  machine.last_down = std::max({machine.last_down, machine.cut_until, now_ + up_to(100ms)});
+  after(machine.last_down - now_, std::move(step));
+}
+
+// A cut that catches a Hold on its way costs the lease, so none begins while `muster` is stopped.
+void Simulation::cut(std::size_t host, Duration time) {
+  if (backlog_ && options_.faults == 0) return;
+  machines_[host].cut_until = std::max(machines_[host].cut_until, now_ + time);
+}
+
+bool Simulation::is_alive(std::size_t host) {
+  const Machine& machine = machines_[host];
+  if (machine.agent != 0 && !machine.held && now_ >= machine.lease_end) kill_agent(host);
+  return machine.agent != 0;
+}
+
+void Simulation::on_host(std::size_t host, Duration delay, const Step& step) {
+  after(delay, [=, this, agent = machines_[host].agent] {
+    if (is_alive(host) && machines_[host].agent == agent) step();
+  });
+}
+
+void Simulation::pulse(std::size_t host) {
+  cluster::Pulse pulse;
+  for (const int rank : machines_[host].running) {
+    pulse.ranks.push_back(
+        {.rank = rank,
+         .reporting = cluster::Reporting::Runtime,
+         .quiet = std::chrono::floor<std::chrono::milliseconds>(now_ - work_.broken.value_or(now_)),
+         .phase = cluster::Phase::Training,
+         .waiting = work_.broken && rank != work_.stuck_rank});
+  }
+  machines_[host].pulse_sent = now_;
+  say(host, pulse);
+}
+
+void Simulation::start_ranks(std::size_t host, int first_rank) {
+  machines_[host].has_processes = true;
+  machines_[host].running = {first_rank, first_rank + 1};
+  const auto in_this_attempt = [this, host, attempt = work_.attempt](Duration delay, const Step& step) {
+    on_host(host, delay, [=, this] {
+      if (work_.attempt == attempt) step();
+    });
+  };
+  for (const int rank : machines_[host].running) {
+    in_this_attempt(std::max<Duration>(work_.end - now_, 0s), [=, this] {
+      if (!work_.broken) end_rank(host, {rank});
+    });
+    for (const cluster::RankEnded& fault : {cluster::RankEnded{rank, 1}, {rank, 0, SIGSEGV}}) {
+      if (by_chance(options_.faults / 4)) in_this_attempt(up_to(30s), [=, this] { end_rank(host, fault); });
+    }
+    if (!by_chance(options_.faults / 2)) continue;
+    in_this_attempt(up_to(30s), [=, this] {
+      if (work_.broken || std::ranges::count(machines_[host].running, rank) == 0) return;
+      work_.stuck_rank = rank;
+      break_work();
+    });
+  }
+  if (first_rank == 0 && chance(0.7)) say(host, cluster::Checkpointed{"run", ++step_, true});
+  plan_faults(host);
+}
+
+void Simulation::plan_faults(std::size_t host) {
+  if (by_chance(options_.trifles) && work_.attempt == 0)
+    after(up_to(30s), [=, this] { cut(host, up_to(pace_.lease / 2)); });
+  if (by_chance(options_.faults)) {
+    after(up_to(30s), [=, this] { cut(host, chance(0.5) ? kForEver : up_to(3 * pace_.lease)); });
+  }
+}
+
+void Simulation::obey(std::size_t host, const cluster::ToAgent& message) {
+  Machine& machine = machines_[host];
+  const auto soon = [&](Duration delay, int code, int signal) {
+    on_host(host, delay, [=, this, attempt = work_.attempt] {
+      if (work_.attempt == attempt) end_all(host, code, signal);
+    });
+  };
+  if (const auto* request = std::get_if<cluster::ReservePort>(&message)) {
+    say(host, cluster::PortReserved{request->attempt, port_for(request->attempt)});
+  } else if (const auto* stop = std::get_if<cluster::Stop>(&message)) {
+    if (chance(0.9)) stop->abandon ? soon(up_to(3s), 0, stop->signal) : soon(up_to(3s), kExitPreempted, 0);
+  } else if (std::holds_alternative<cluster::Kill>(message) ||
+             std::holds_alternative<cluster::Finish>(message)) {
+    if (!by_chance(options_.faults / 4)) soon(up_to(1s), 0, SIGKILL);
+  } else if (std::holds_alternative<cluster::ShowBacktrace>(message)) {
+    say(host, cluster::BacktraceShown{});
+  } else if (std::holds_alternative<cluster::Hold>(message)) {
+    machine.held = true;
+  } else if (std::holds_alternative<cluster::Renew>(message)) {
+    machine.lease_end = (std::exchange(machine.held, false) ? now_ : machine.pulse_sent) + pace_.lease;
+    on_host(host, pace_.tick, [=, this] { pulse(host); });
+  }
+}
+
+void Simulation::end_rank(std::size_t host, cluster::RankEnded ended) {
+  if (std::erase(machines_[host].running, ended.rank) == 0) return;
+  if (ended.code != 0 || ended.signal != 0) break_work();
+  say(host, ended);
+  const bool leaves_a_daemon = by_chance(options_.faults);
+  if (machines_[host].running.empty() && !leaves_a_daemon) end_all(host, 0, 0);
+}
+
+void Simulation::end_all(std::size_t host, int code, int signal) {
+  for (const int rank : std::exchange(machines_[host].running, {})) {
+    break_work();
+    say(host, cluster::RankEnded{rank, code, signal});
+  }
+  if (std::exchange(machines_[host].has_processes, false)) say(host, cluster::Idle{});
+}
+
+void Simulation::kill_agent(std::size_t host) {
+  Machine& machine = machines_[host];
+  if (!std::exchange(machine.running, {}).empty()) break_work();
+  machine.has_processes = false;
+  if (const int agent = std::exchange(machine.agent, 0))
+    send_up(host, agent, event::AgentLost{{host, "died"}});
+}
+
+}  // namespace muster::launcher
