@@ -27,22 +27,24 @@ void seed_generators(const World& world, Random stream) {
   }
 }
 
-// One value of one batch. It travels as its two numbers and its name, which a zero ends.
+// One value of one batch. It travels as these bytes, followed by its name.
 struct Reading {
   double value = 0;
   double weight = 0;
+  std::size_t name_size = 0;
 };
 
-void append_reading(std::string& bytes, const std::string& name, const Reading& reading) {
-  bytes.append(reinterpret_cast<const char*>(&reading), sizeof reading).append(name.data()).push_back('\0');
+void append_reading(std::string& bytes, const std::string& name, Reading reading) {
+  reading.name_size = name.size();
+  bytes.append(reinterpret_cast<const char*>(&reading), sizeof reading).append(name);
 }
 
 void take_readings(std::string_view bytes, std::map<std::string, std::vector<Reading>>& by_name) {
   while (!bytes.empty()) {
-    const std::size_t end = bytes.find('\0', sizeof(Reading));
-    const std::string name(bytes.substr(sizeof(Reading), end - sizeof(Reading)));
-    std::memcpy(&by_name[name].emplace_back(), bytes.data(), sizeof(Reading));
-    bytes.remove_prefix(end + 1);
+    Reading reading;
+    std::memcpy(&reading, bytes.data(), sizeof reading);
+    by_name[std::string(bytes.substr(sizeof reading, reading.name_size))].push_back(reading);
+    bytes.remove_prefix(sizeof reading + reading.name_size);
   }
 }
 
@@ -50,9 +52,9 @@ void take_readings(std::string_view bytes, std::map<std::string, std::vector<Rea
 double mean_of(const std::vector<Reading>& readings) {
   const bool weighted = std::ranges::any_of(readings, [](const Reading& any) { return any.weight > 0; });
   Reading sum;
-  for (const auto& [value, own_weight] : readings) {
-    const double weight = weighted ? own_weight : 1;
-    if (weight > 0) sum = {sum.value + weight * value, sum.weight + weight};
+  for (const Reading& reading : readings) {
+    const double weight = weighted ? reading.weight : 1;
+    if (weight > 0) sum = {sum.value + weight * reading.value, sum.weight + weight};
   }
   return sum.value / sum.weight;
 }
