@@ -61,6 +61,7 @@ struct Tagger : torch::nn::Module {
     if (!job.has_odd_parameters) return;
     wide = register_parameter("wide", torch::randn({3, 2}, at::kDouble).t());
     narrow = register_parameter("narrow", torch::randn({5}, at::kHalf));
+    complex = register_parameter("complex", torch::randn({2}, at::kComplexFloat));
     table = register_parameter("table", torch::randn({50, 2}));
   }
 
@@ -73,7 +74,7 @@ struct Tagger : torch::nn::Module {
     if (job.has_odd_parameters) {
       const at::Tensor rows =
           torch::embedding(table, numbers_in(data).to(at::kLong), -1, false, /*sparse=*/true);
-      x = x * (1 + wide.sin().mean().to(at::kFloat) + narrow.mean() + rows.mean());
+      x = x * (1 + wide.sin().mean().to(at::kFloat) + narrow.mean() + rows.mean() + complex.abs().mean());
     }
     return last(x.tanh()) + zero * -0.0;
   }
@@ -86,7 +87,7 @@ struct Tagger : torch::nn::Module {
   at::Tensor rare = register_parameter("rare", torch::zeros({1}));
   at::Tensor never = register_parameter("never", torch::ones({3}));
   at::Tensor zero = register_parameter("zero", torch::full({1}, -0.0));
-  at::Tensor wide, narrow, table;
+  at::Tensor wide, narrow, complex, table;
 };
 
 std::unique_ptr<torch::optim::Optimizer> optimizer_for(const Job& job, const DistributedModule& model,
