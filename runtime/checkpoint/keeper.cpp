@@ -63,9 +63,9 @@ void check(const CheckpointOptions& options) {
     throw InputError("a run cannot both start fresh and resume from " + options.resume_from.string());
 }
 
-Keeper::Keeper(World& world, const std::filesystem::path& run_folder, const CheckpointOptions& options,
+Keeper::Keeper(World& world, const std::filesystem::path& run_folder, CheckpointOptions options,
                std::shared_ptr<Requests> requests)
-    : world_(world), options_(options), requests_(std::move(requests)), saver_(world) {
+    : world_(world), options_(std::move(options)), requests_(std::move(requests)), saver_(world) {
   const InPhase phase(Phase::Saving);
   on_rank0_for_all(world_, [&] { folder_.emplace(run_folder, options_, world_.log()); });
 }

@@ -26,7 +26,7 @@ void check(const CheckpointOptions& options);
 /// The calls are CheckpointStore's, and collective unless they say otherwise.
 class Keeper final : public detail::Voter {
  public:
-  Keeper(World& world, const std::filesystem::path& run_folder, const CheckpointOptions& options,
+  Keeper(World& world, const std::filesystem::path& run_folder, CheckpointOptions options,
          std::shared_ptr<Requests> requests);
 
   std::optional<std::int64_t> restore(const Parts& parts);

@@ -29,10 +29,11 @@ inline StateDict join_shares(const std::vector<StateDict>& by_rank) {
   StateDict whole = by_rank.front();
   std::erase_if(whole, [](const auto& entry) { return entry.first.starts_with('#'); });
   const StateDict layouts = entries_under(by_rank.front(), kLayout);
-  for (auto share = by_rank.rbegin(); share != by_rank.rend(); ++share) {
-    for (const auto& [key, run] : entries_under(*share, kPiece)) {
+  for (std::size_t rank = by_rank.size(); rank-- > 0;) {
+    for (const auto& [key, run] : entries_under(by_rank[rank], kPiece)) {
       const std::string name = key.substr(key.find(' ') + 1);
-      if (!layouts.contains(name)) throw Error("rank 0 lacks its share of '" + name + "'");
+      if (!layouts.contains(name))
+        continue;  // of ranks in another group, which cuts it where rank 0's does not
       if (!whole.contains(name)) {
         const at::Tensor& layout = layouts.at(name);
         const at::IntArrayRef both(layout.const_data_ptr<std::int64_t>(), layout.numel());

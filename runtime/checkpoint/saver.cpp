@@ -105,7 +105,7 @@ StateDict side_by_side(const std::vector<StateDict>& by_rank) {
 struct Saver::Flight {
   enum class Stage { Gathering, Writing, Ended, Abandoned };
 
-  void run(const std::function<void()>& gather, const Write& write) {
+  void run(const Write& write) {
     const cluster::BackgroundWork unseen;
     std::exception_ptr thrown;
     try {
@@ -118,6 +118,17 @@ struct Saver::Flight {
     advance_to(Stage::Ended, thrown);
   }
 
+  void gather() {
+    copies.wait();
+    for (const auto& [name, how] : spread) {
+      StateDict& state = states.at(name);
+      const auto report = [this] { advance_to(Stage::Gathering); };
+      const auto by_rank = channel ? gather_on_rank0(*channel, state, report) : std::vector{state};
+      if (channel && channel->rank() != 0) continue;
+      state = how == Spread::PerRank ? side_by_side(by_rank) : join_shares(by_rank);
+    }
+  }
+
   bool advance_to(Stage next, const std::exception_ptr& thrown = nullptr) {
     const std::scoped_lock lock(mutex);
     if (stage == Stage::Abandoned) return false;
@@ -128,6 +139,9 @@ struct Saver::Flight {
     return true;
   }
 
+  std::optional<Communicator> channel;
+  HostCopies copies;
+  std::map<std::string, Spread> spread;  // of the parts that other ranks add to
   std::map<std::string, StateDict> states;
 
   std::mutex mutex;
@@ -147,39 +161,28 @@ Saver::~Saver() {
 }
 
 void Saver::begin(const Parts& parts, Write write) {
-  const auto copies = std::make_shared<HostCopies>();
+  const auto flight = std::make_shared<Flight>();
+  HostCopies& copies = flight->copies;
   std::erase_if(buffers_, [&](const auto& entry) { return !parts.contains(entry.first); });
-  std::map<std::string, Spread> spread;
   std::map<std::string, StateDict> collected;
   for (const auto& [name, part] : parts) {
     if (spread_of(part) != Spread::Rank0) {
-      spread[name] = spread_of(part);
-      copies->make(part.per_rank ? part.save() : part.save_share(), buffers_[name]);
+      flight->spread[name] = spread_of(part);
+      copies.make(part.per_rank ? part.save() : part.save_share(), buffers_[name]);
     } else if (part.collective) {
       collected[name] = part.save();
     }
   }
   on_rank0_for_all(world_, [&] {
     for (const auto& [name, part] : parts) {
-      if (spread.contains(name)) continue;
-      copies->make(part.collective ? std::exchange(collected[name], {}) : part.save(), buffers_[name]);
+      if (flight->spread.contains(name)) continue;
+      copies.make(part.collective ? std::exchange(collected[name], {}) : part.save(), buffers_[name]);
     }
   });
-  copies->mark_end();
-
-  const auto flight = std::make_shared<Flight>();
+  copies.mark_end();
+  flight->channel = channel_;
   flight->states = buffers_;
-  const bool writes = world_.rank() == 0;
-  const auto gather = [flight, copies, spread, writes, channel = channel_] {
-    copies->wait();
-    for (const auto& [name, how] : spread) {
-      StateDict& state = flight->states.at(name);
-      const auto report = [&] { flight->advance_to(Flight::Stage::Gathering); };
-      const auto by_rank = channel ? gather_on_rank0(*channel, state, report) : std::vector{state};
-      if (writes) state = how == Spread::PerRank ? side_by_side(by_rank) : join_shares(by_rank);
-    }
-  };
-  thread_ = std::thread(&Flight::run, flight, gather, writes ? std::move(write) : nullptr);
+  thread_ = std::thread(&Flight::run, flight, world_.rank() == 0 ? std::move(write) : nullptr);
   flight_ = flight;
 }
 

@@ -67,8 +67,8 @@ def test_a_full_disk_costs_no_checkpoint(tmp_path, small_data):
     disk = tmp_path / "disk"
     disk.mkdir()
     script = (
-        f'cd "$0"; mount -t tmpfs -o size={size * 3 // 2 + 100_000} none disk && cp -a run/. disk && rm -r run'
-        ' || exit 99; "$@"; status=$?; cp -a disk run; exit $status'
+        f'cd "$0"; mount -t tmpfs -o size={size * 3 // 2 + 100_000} none disk'
+        ' && cp -a run/. disk && rm -r run || exit 99; "$@"; status=$?; cp -a disk run; exit $status'
     )
     job = command(disk, small_data, "--checkpoint-every", 1, "--keep", 1, ranks=2)
     (tmp_path / "run" / "final.safetensors").unlink()

@@ -56,6 +56,16 @@ void wait_for_the_test(const fs::path& folder) {
   }
 }
 
+// So that a test knows where the run goes on, if it is killed in `step`.
+void wait_for_the_last_save(const fs::path& folder, std::int64_t step, std::int64_t every) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(2);
+  const std::int64_t saved = (step - 1) / every * every;
+  while (saved > 0 && !fs::exists(folder / "checkpoints" / ("step-" + std::to_string(saved)))) {
+    if (std::chrono::steady_clock::now() > deadline) throw muster::Error("the checkpoint has not come");
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+}
+
 // A logger of one's own, with a line "STEP NAME VALUE" for each value.
 struct TextLog {
   fs::path path;
@@ -236,6 +246,9 @@ int main(int argc, char** argv) try {
   }
 
   trainer.on(Event::IterationStarted, [&](const State& state) {
+    if (words.has("every") &&
+        (state.step == words.number("wait_at") || state.step == words.number("crash_at")))
+      wait_for_the_last_save(folder, state.step, words.number("every"));
     if (state.step == words.number("wait_at") && world.rank() == 0) wait_for_the_test(folder);
     if (state.step == words.number("crash_at")) std::raise(SIGKILL);
     if (state.step == words.number("fail_at")) throw muster::Error("a failure");

@@ -42,7 +42,7 @@ def test_what_a_job_leaves(unbroken):
 
 
 def test_a_crash_and_instalments_change_no_byte(tmp_path, small, unbroken):
-    settings = [*small, "train.epochs_per_job=2", "handlers.checkpoint.every=3", "handlers.crash.step=5"]
+    settings = [*small, "train.epochs_per_job=2", "handlers.checkpoint.every=3", "handlers.crash.step=7"]
     assert "resumed from" in train(FASHION, tmp_path, *settings, program=PROBE, ranks=2)
     assert metrics(tmp_path)[-1]["step"] == 8
     assert not (tmp_path / "final.safetensors").exists()
