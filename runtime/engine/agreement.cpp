@@ -14,12 +14,12 @@
 namespace muster::detail {
 namespace {
 
-enum Urgency : std::int64_t { kNone, kPreempt, kSuspend, kStop };
+enum Urgency : std::int64_t { None, Preempt, Suspend, Stop };
 
 Urgency urgency_of(const std::optional<Agreement::Request>& request) {
-  if (!request) return kNone;
-  if (request->outcome == Outcome::Stopped) return kStop;
-  return request->preempts ? kPreempt : kSuspend;
+  if (!request) return None;
+  if (request->outcome == Outcome::Stopped) return Stop;
+  return request->preempts ? Preempt : Suspend;
 }
 
 // `own` is empty on a rank that has not asked for this outcome.
@@ -106,9 +106,9 @@ Agreement::News Agreement::exchange(const Communicator& all, const State& state,
   }
 
   News news;
-  if (urgency != kNone) {
-    news.request = {urgency == kStop ? Outcome::Stopped : Outcome::Suspended,
-                    reason_of_first(all, urgency_of(own) == urgency ? own->reason : ""), urgency == kPreempt};
+  if (urgency != None) {
+    news.request = {urgency == Stop ? Outcome::Stopped : Outcome::Suspended,
+                    reason_of_first(all, urgency_of(own) == urgency ? own->reason : ""), urgency == Preempt};
   }
   if (values > 0) news.measured = values_of_rank0(all, measured);
   return news;
