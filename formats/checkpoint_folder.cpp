@@ -68,9 +68,11 @@ std::optional<StoredCheckpoint> CheckpointFolder::newest(const Progress& progres
       throw InputError(found.damaged.front().problem + ", and no older checkpoint is whole" + way_out);
     }
     if (!found.whole) {
-      for (const std::string& name : storage_.list(path_)) {
-        if (!name.starts_with(kDamagedPrefix)) continue;
-        throw InputError(path_.string() + " holds " + name + " and no checkpoint that is whole" + way_out);
+      const std::vector<std::string> names = storage_.list(path_);
+      const auto aside =
+          std::ranges::find_if(names, [](const auto& name) { return name.starts_with(kDamagedPrefix); });
+      if (aside != names.end()) {
+        throw InputError(path_.string() + " holds " + *aside + " and no checkpoint that is whole" + way_out);
       }
     }
     for (const auto& [step, problem] : found.damaged) {

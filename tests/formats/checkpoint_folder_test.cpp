@@ -231,7 +231,7 @@ TEST_F(Checkpoints, OnAFileSystemOfTheirOwnTheyAreSetAsideThere) {
 
 TEST_F(Checkpoints, AWriterThatIsKilledAtAnyMomentLosesNothing) {
   save({0});
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure can be replayed
   std::int64_t seen = 0;
   for (int round = 0; round < 20; ++round) {
     folder.reset();

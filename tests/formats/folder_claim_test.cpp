@@ -61,11 +61,11 @@ TEST(JobIdentity, KnowsALaterAttemptFromAnotherJob) {
   }
 }
 
-struct Claims : testing::Test {
-  auto open(Process& process, const JobIdentity& job, const std::string& host = "node1") {
-    return std::make_unique<CheckpointFolder>("/run", simulated(process, job, host));
-  }
+auto claim_run(Process& process, const JobIdentity& job, const std::string& host = "node1") {
+  return std::make_unique<CheckpointFolder>("/run", simulated(process, job, host));
+}
 
+struct Claims : testing::Test {
   SimulatedDisk disk;
   Process first{disk};
   Process second{disk};
@@ -73,85 +73,87 @@ struct Claims : testing::Test {
 };
 
 TEST_F(Claims, AnotherJobIsToldWhoHoldsTheFolderUntilThatLetsGo) {
-  auto holder = open(first, under_muster("a", 2, in_slurm(7, 0)));
-  EXPECT_THAT([&] { open(second, attempt_of("b"), "node2"); },
+  auto holder = claim_run(first, under_muster("a", 2, in_slurm(7, 0)));
+  EXPECT_THAT([&] { claim_run(second, attempt_of("b"), "node2"); },
               throws<InputError>("another job is writing to /run/checkpoints (pid 7 on node1, Slurm job "
                                  "alps:7, muster:a, restart 2)"));
   save_sample(*holder, 1);
   holder.reset();
-  EXPECT_EQ(open(second, attempt_of("b"), "node2")->generation(), 2);
+  EXPECT_EQ(claim_run(second, attempt_of("b"), "node2")->generation(), 2);
 }
 
 TEST_F(Claims, ALaterAttemptTakesOverFromAFrozenOneAndThenHoldsItAsWell) {
-  auto frozen = open(first, attempt_of("a", 0));
-  const auto next = open(second, attempt_of("a", 1));
-  EXPECT_THAT([&] { open(third, attempt_of("b")); }, throws<InputError>("restart 1"));
+  auto frozen = claim_run(first, attempt_of("a", 0));
+  const auto next = claim_run(second, attempt_of("a", 1));
+  EXPECT_THAT([&] { claim_run(third, attempt_of("b")); }, throws<InputError>("restart 1"));
   EXPECT_THAT([&] { save_sample(*frozen, 1); }, throws<Fenced>("a later attempt"));
   frozen.reset();
-  EXPECT_THAT([&] { open(third, attempt_of("b")); }, throws<InputError>("restart 1"));
+  EXPECT_THAT([&] { claim_run(third, attempt_of("b")); }, throws<InputError>("restart 1"));
   save_sample(*next, 1);
 }
 
 TEST_F(Claims, AnAttemptThatWakesAfterALaterOneHasEndedStaysOut) {
-  open(first, attempt_of("a", 1));
-  EXPECT_THAT([&] { open(second, attempt_of("a", 0)); }, throws<Fenced>("a later attempt"));
+  claim_run(first, attempt_of("a", 1));
+  EXPECT_THAT([&] { claim_run(second, attempt_of("a", 0)); }, throws<Fenced>("a later attempt"));
 }
 
 // One is stopped at any of its calls, the other runs to any of its own, and then they end in turn.
-TEST_F(Claims, OfTwoAtOnceExactlyOneWins) {
-  const auto race = [&](const JobIdentity& one, const JobIdentity& other, int stop, int other_stop) {
-    SimulatedDisk shared;
-    Process a(shared);
-    Process b(shared);
-    open(a, {});
-    std::unique_ptr<CheckpointFolder> folders[2];
-    const auto claim = [&](int who, Process& process, const JobIdentity& job) {
-      try {
-        folders[who] = open(process, job);
-      } catch (const Error& error) {
-        EXPECT_THAT(error.what(), testing::ContainsRegex("another job|a later attempt"));
-      }
-    };
-    std::promise<void> stopped;
-    std::promise<void> go_on;
-    std::jthread rival;
-    int calls[2] = {};
-    b.before = [&](std::string_view) {
-      if (calls[1]++ != other_stop) return 0;
-      stopped.set_value();
-      go_on.get_future().wait();
-      return 0;
-    };
-    a.before = [&](std::string_view) {
-      if (calls[0]++ != stop) return 0;
-      rival = std::jthread([&] {
-        claim(1, b, other);
-        while (calls[1] <= other_stop) b.before("");
-      });
-      stopped.get_future().wait();
-      return 0;
-    };
-    claim(0, a, one);
-    if (!rival.joinable()) a.before("");
-    go_on.set_value();
-    rival = {};
-    a.before = b.before = [](std::string_view) { return 0; };
-    std::vector<int> winners;
-    for (const int who : {0, 1}) {
-      try {
-        if (!folders[who]) continue;
-        save_sample(*folders[who], who);
-        winners.push_back(who);
-      } catch (const Fenced&) {
-        folders[who].reset();
-      }
+// Returns which of them can save afterwards.
+std::vector<int> race(const JobIdentity& one, const JobIdentity& other, int stop, int other_stop) {
+  SimulatedDisk shared;
+  Process a(shared);
+  Process b(shared);
+  claim_run(a, {});
+  std::unique_ptr<CheckpointFolder> folders[2];
+  const auto claim = [&](int who, Process& process, const JobIdentity& job) {
+    try {
+      folders[who] = claim_run(process, job);
+    } catch (const Error& error) {
+      EXPECT_THAT(error.what(), testing::ContainsRegex("another job|a later attempt"));
     }
-    return winners;
   };
+  std::promise<void> stopped;
+  std::promise<void> go_on;
+  std::jthread rival;
+  int calls[2] = {};
+  b.before = [&](std::string_view) {
+    if (calls[1]++ != other_stop) return 0;
+    stopped.set_value();
+    go_on.get_future().wait();
+    return 0;
+  };
+  a.before = [&](std::string_view) {
+    if (calls[0]++ != stop) return 0;
+    rival = std::jthread([&] {
+      claim(1, b, other);
+      while (calls[1] <= other_stop) b.before("");
+    });
+    stopped.get_future().wait();
+    return 0;
+  };
+  claim(0, a, one);
+  if (!rival.joinable()) a.before("");
+  go_on.set_value();
+  rival = {};
+  a.before = b.before = [](std::string_view) { return 0; };
+  std::vector<int> winners;
+  for (const int who : {0, 1}) {
+    try {
+      if (!folders[who]) continue;
+      save_sample(*folders[who], who);
+      winners.push_back(who);
+    } catch (const Fenced&) {
+      folders[who].reset();
+    }
+  }
+  return winners;
+}
+
+TEST_F(Claims, OfTwoAtOnceExactlyOneWins) {
   int calls = 0;
-  open(first, {});
+  claim_run(first, {});
   second.before = [&](std::string_view) { return ++calls * 0; };
-  const auto counted = open(second, {});
+  const auto counted = claim_run(second, {});
   const int last = calls;
   for (int stop = 0; stop < last && !HasFailure(); ++stop) {
     for (int other = stop % 3; other <= last; other += 3) {
@@ -170,15 +172,15 @@ TEST_F(Claims, ANumberThatIsTakenAgainDoesNotReviveItsFirstHolder) {
   bool renamed = false;
   first.before = [&](std::string_view call) {
     if (call == "make_folder" && !frozen && Storage(third).exists("/run/checkpoints/.writers")) {
-      frozen = open(second, attempt_of("a", 1));
-      current = open(third, attempt_of("a", 2));
+      frozen = claim_run(second, attempt_of("a", 1));
+      current = claim_run(third, attempt_of("a", 2));
     }
     if (std::exchange(renamed, call == "rename")) {
       EXPECT_THROW(save_sample(*frozen, 1), Fenced);
     }
     return 0;
   };
-  EXPECT_THROW(open(first, attempt_of("a", 0)), Fenced);
+  EXPECT_THROW(claim_run(first, attempt_of("a", 0)), Fenced);
   save_sample(*current, 1);
 }
 
@@ -187,14 +189,14 @@ TEST_F(Claims, AHolderThatIsFrozenWhileRevisingAStepHarmsNothing) {
     SimulatedDisk shared;
     Process old(shared);
     Process next(shared);
-    const auto frozen = open(old, attempt_of("a", 0));
+    const auto frozen = claim_run(old, attempt_of("a", 0));
     save_sample(*frozen, 1);
     std::unique_ptr<CheckpointFolder> successor;
     std::map<std::string, std::string> at_thaw;
     calls = 0;
     old.before = [&](std::string_view) {
       if (calls++ != at) return 0;
-      successor = open(next, attempt_of("a", 1));
+      successor = claim_run(next, attempt_of("a", 1));
       EXPECT_TRUE(successor->newest()) << at;
       successor->revise({.step = 1}, {{kModelFile, {.head = "the successor's"}}});
       at_thaw = shared.files();
@@ -213,13 +215,16 @@ TEST_F(Claims, AHolderThatIsFrozenWhileRevisingAStepHarmsNothing) {
 }
 
 /// The errno with which flock fails, or 0 where it works but is local to each host.
-struct WithoutSharedLocks : Claims, testing::WithParamInterface<int> {
+struct WithoutSharedLocks : testing::TestWithParam<int> {
   WithoutSharedLocks() {
     first.before = second.before = [](std::string_view call) { return call == "lock" ? GetParam() : 0; };
     second.lock_domain = 1;
     newcomer.claim.patience = 100ms;
   }
 
+  SimulatedDisk disk;
+  Process first{disk};
+  Process second{disk};
   CheckpointFolderOptions newcomer = simulated(second, attempt_of("b"), "node2");
 };
 
@@ -241,7 +246,7 @@ TEST_P(WithoutSharedLocks, AHolderOnAnotherHostLivesByItsLease) {
 }
 
 TEST_P(WithoutSharedLocks, ALeaseThatStandsStillIsTakenOver) {
-  const auto silent = open(first, attempt_of("a"));
+  const auto silent = claim_run(first, attempt_of("a"));
   CheckpointFolder taken("/run", newcomer);
   save_sample(taken, 1);
   EXPECT_THAT([&] { save_sample(*silent, 2); }, throws<Fenced>("taken over by another job (pid 7 on node2"));

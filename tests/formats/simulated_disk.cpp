@@ -84,7 +84,7 @@ SimulatedDisk::~SimulatedDisk() = default;
 
 void SimulatedDisk::lose_power(std::uint32_t seed) {
   const std::scoped_lock lock(mutex_);
-  std::minstd_rand random(seed * 2654435761U);
+  std::minstd_rand random(seed * 2654435761UL);
   const auto survives = [&] { return seed != 0 && (random() >> 8) % 2 == 0; };
   for (const auto& node : nodes_) {
     if (node->bytes != node->synced_bytes) {
@@ -103,11 +103,12 @@ void SimulatedDisk::lose_power(std::uint32_t seed) {
 std::map<std::string, std::string> SimulatedDisk::files() const {
   const std::scoped_lock lock(mutex_);
   std::map<std::string, std::string> files;
-  const std::function<void(const std::string&, const Node&)> visit = [&](const auto& path, const Node& node) {
+  const std::function<void(const fs::path&, const Node&)> visit = [&](const fs::path& path,
+                                                                      const Node& node) {
     if (!node.is_folder) files[path] = node.bytes;
-    for (const auto& [name, entry] : node.entries) visit(path + "/" + name, *entry);
+    for (const auto& [name, entry] : node.entries) visit(path / name, *entry);
   };
-  visit("", *nodes_.front());
+  visit("/", *nodes_.front());
   return files;
 }
 

@@ -176,7 +176,7 @@ TEST(Readers, RefuseOrReadAnyMutation) {
   const std::vector<std::string> pieces = {
       "",     "0",  "-1", "1e9",  "9223372036854775807",  "[",  "{}",
       "null", "\"", ",",  "\xFF", "18446744073709551616", "..", "\\u0000"};
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure can be replayed
   for (const std::string& seed : fuzzing_seeds()) {
     ASSERT_EQ(feed_readers(seed), 1);
     int accepted = 0;
