@@ -83,7 +83,10 @@ class SlurmJob {
          "--Format=JobID,ArrayJobID,ArrayTaskID,State,BatchFlag,Requeue,RestartCnt,PreemptTime:24,Reason"}));
     for (std::string line; std::getline(lines, line);) {
       JobRecord record;
-      std::string id, array, task, preempted_at;
+      std::string id;
+      std::string array;
+      std::string task;
+      std::string preempted_at;
       std::istringstream(line) >> id >> array >> task >> record.state >> record.batch_flag >>
           record.may_requeue >> record.restarts >> preempted_at >> record.reason;
       if (id != id_ || preempted_at.empty()) continue;

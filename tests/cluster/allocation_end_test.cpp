@@ -76,11 +76,11 @@ TEST(AllocationEnd, RefusesAnEndTimeThatIsNone) {
   for (const std::string& text :
        std::vector<std::string>{"soon", "3600", "-1", "17:30", "1e10", unix_time_in(-2h),
                                 unix_time_in(1h) + "000", std::string(30, '9')}) {
-    const auto make = [&] { AllocationEnd({{"MUSTER_END_TIME", text}}); };
+    const auto make = [&] { AllocationEnd(Variables{{"MUSTER_END_TIME", text}}); };
     EXPECT_THAT(make, throws<InputError>("MUSTER_END_TIME is '" + text + "'"));
   }
   EXPECT_GT(stated_time_left({{"MUSTER_END_TIME", unix_time_in(1h) + " \r\n"}}), 55min);
-  EXPECT_FALSE(AllocationEnd({{"MUSTER_END_TIME", ""}}).closing(24h));
+  EXPECT_FALSE(AllocationEnd(Variables{{"MUSTER_END_TIME", ""}}).closing(24h));
 }
 
 TEST(AllocationEnd, LeavesTimeForTwoSavesAndAsksNobodyIfTheUserHasSpoken) {
@@ -98,12 +98,12 @@ TEST(AllocationEnd, WorksForHalfOfAnAllocationThatIsShorterThanTheMargin) {
   EXPECT_FALSE(AllocationEnd(variables, ago(8min)).closing(6min));
   EXPECT_TRUE(AllocationEnd(variables, ago(11min)).closing(6min));
   EXPECT_TRUE(AllocationEnd(variables).closing(9min)) << "the save itself must still fit";
-  EXPECT_EQ(AllocationEnd({{"MUSTER_END_TIME", unix_time_in(-1min)}}).closing(0s), 0s);
+  EXPECT_EQ(AllocationEnd(Variables{{"MUSTER_END_TIME", unix_time_in(-1min)}}).closing(0s), 0s);
 }
 
 TEST(AllocationEnd, TakesItsOwnLineFromSqueueWhateverTheUsersDefaults) {
   const FakeSlurm slurm(
-      "[ -z \"$SQUEUE_STATES$SLURM_CLUSTERS\" ] && printf '%s\\n' '77 0:01' '7 10:00' '8 0:01'");
+      R"([ -z "$SQUEUE_STATES$SLURM_CLUSTERS" ] && printf '%s\n' '77 0:01' '7 10:00' '8 0:01')");
   AllocationEnd end(slurm.with({{"SQUEUE_STATES", "PD"}, {"SLURM_CLUSTERS", "other"}}));
   ASSERT_TRUE(comes_true([&] { return end.closing(1h).has_value(); }));
   EXPECT_GT(end.closing(1h), 9min);
