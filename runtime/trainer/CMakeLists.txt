@@ -14,7 +14,7 @@ muster_library(trainer
   built_in_inputs.cpp built_in_training.cpp job.cpp model_setup.cpp models.cpp recipe.cpp recipe_handlers.cpp
   start.cpp train_main.cpp)
 muster_uses_torch(muster_trainer)
-target_link_libraries(muster_trainer PUBLIC muster::config muster::runtime PRIVATE muster::formats)
+target_link_libraries(muster_trainer PUBLIC muster::config muster::runtime PRIVATE muster::formats muster::link)
 
 add_executable(muster-train main.cpp)
 target_link_libraries(muster-train PRIVATE muster::trainer)

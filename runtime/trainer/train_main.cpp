@@ -7,6 +7,7 @@
 
 #include "collectives/rendezvous.h"
 #include "os/tcp.h"
+#include "runtime/link/agent_link.h"
 #include "runtime/trainer/config/command_line.h"
 #include "runtime/trainer/config/reading.h"
 #include "runtime/trainer/job.h"
@@ -31,6 +32,7 @@ collectives::Rendezvous meet_before_the_world(std::chrono::seconds timeout) {
 
 // Other hosts need no copy of the file, and neither a stale one nor flags of their own can set them apart.
 config::Source source_of_rank0(const config::CommandLine& line) {
+  link::join_agent();  // a standby must wait before it looks for other ranks
   config::Source own{line.file, "", line.settings};
   std::string problem;
   try {

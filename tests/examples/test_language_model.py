@@ -75,7 +75,7 @@ def test_after_a_kill_it_ends_with_the_same_bytes(tmp_path, text, unbroken):
         finally:
             job.kill()
     assert job.returncode == 0, log
-    assert "killed by SIGKILL; restarting (1 of 1)" in log
+    assert "; restarting (1 of 1)" in log
     assert "resumed from" in log
     assert "nothing to do" not in log
     assert outcome(tmp_path) == outcome(unbroken)

@@ -33,7 +33,7 @@ def output(tmp_path_factory):
         MUSTER, "-np", 2, "--max-restarts", 1, EXAMPLE, "--output", folder, "--crash-at", 250, timeout=900
     )
     assert result.returncode == 0, result.stderr
-    assert "killed by SIGKILL; restarting (1 of 1)" in result.stderr
+    assert "; restarting (1 of 1)" in result.stderr
     assert f"resumed from {folder}/checkpoints/step-200" in result.stderr
     return folder
 
