@@ -300,6 +300,56 @@ TEST(Revising, AFaultAtAnyCallLeavesTheOldStateOrTheNew) {
   }
 }
 
+TEST(Clearing, WhatAKilledProcessWasPruningDoesNotComeBackInParts) {
+  TrialJob unharmed(Start::GoOn);
+  std::vector<int> after_renames;
+  unharmed.attempt_with([&](int number, std::string_view call) {
+    if (call == "rename") after_renames.push_back(number + 1);
+    return 0;
+  });
+  for (const int at : after_renames) {
+    for (std::uint32_t seed = 1; seed <= 10; ++seed) {
+      TrialJob job(Start::GoOn);
+      job.attempt_killed_at(at);
+      {
+        Process next(job.disk);
+        const CheckpointFolder folder("/run", simulated(next, {}));
+        next.before = [](std::string_view) { return EIO; };
+      }
+      job.disk.lose_power(seed);
+      job.expect_recovery();
+    }
+  }
+}
+
+TEST(Moving, AProcessThatWakesUpLeavesTheNewRunsFilesAlone) {
+  const RunFiles files{.patterns = {"log"}};
+  for (int at = 0; !HasFailure(); ++at) {
+    SimulatedDisk disk;
+    Process old(disk);
+    Process next(disk);
+    Storage(next).create_folders("/run");
+    Storage(next).write("/run/log", "old");
+    CheckpointFolder frozen("/run", simulated(old, attempt_of("job", 0)));
+    int calls = 0;
+    old.before = [&](std::string_view) {
+      if (calls++ != at) return 0;
+      CheckpointFolder("/run", simulated(next, attempt_of("job", 1))).start_afresh(files);
+      Storage(next).write("/run/log", "new");
+      return 0;
+    };
+    try {
+      frozen.start_afresh(files);
+    } catch (const Fenced&) {
+      EXPECT_GT(calls, at);
+    }
+    old.before = next.before;
+    if (calls <= at) break;  // it has been frozen at each of them
+    EXPECT_EQ(without_claims(disk.files()), (Files{{"/run/log", "new"}, {"/run/previous-1/log", "old"}}))
+        << at;
+  }
+}
+
 std::string name_of_start(const testing::TestParamInfo<Start>& start) {
   return std::array{"NewFolder", "GoOn", "PastDamage", "Fresh", "OlderStep", "OtherFolder"}[start.index];
 }
