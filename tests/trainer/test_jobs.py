@@ -11,6 +11,7 @@ from PIL import Image
 from any_launcher.launchers import MPI, MPIRUN, SRUN, TORCHRUN
 from examples.fashion import metrics, outcome, write_subset
 from harness import BUILD, MUSTER, ROOT, run
+from harness import PROBE as RANK_PROBE
 from trainer.jobs import FASHION, PROBE, TRAIN, attempt, flags, refusal, train, write_config
 
 TRAINER = ROOT / "runtime" / "trainer"
@@ -52,6 +53,16 @@ def test_a_crash_and_instalments_change_no_byte(tmp_path, small, unbroken):
     assert "train.epochs_per_job was 2 and is now not set" in log
     assert outcome(tmp_path) == outcome(unbroken)
     assert (tmp_path / "effective-config.1.toml").read_text() == first
+
+
+def test_a_standby_takes_over_and_changes_no_byte(tmp_path, small, unbroken):
+    script = f"""
+    [ -z "$MUSTER_STANDBY" ] || {{ echo standby used; touch "$0/up$RANK"; exec "$@"; }}
+    exec {RANK_PROBE} steps-until="$0/up0" steps-until="$0/up1" exit=1"""
+    job = [TRAIN, FASHION, *flags(tmp_path / "run", *small)]
+    result = run(MUSTER, "-np", 2, "-x", "OMP_NUM_THREADS=1", "--standby", "sh", "-c", script, tmp_path, *job)
+    assert (result.returncode, result.stdout) == (0, "standby used\n" * 2), result.stderr
+    assert outcome(tmp_path / "run") == outcome(unbroken)
 
 
 @pytest.mark.parametrize(
