@@ -171,6 +171,7 @@ struct Notify {
 };
 
 /// All ranks have succeeded. The agent kills what they left behind as soon as none of it holds their output.
+/// It also dismisses its standbys, which is all that this means to one that an attempt has no use for.
 struct Finish {};
 
 /// Asks the ranks to end, with this signal. Once they have, the agent kills what they left behind.

@@ -20,6 +20,7 @@ void Supervisor::on(std::size_t, const cluster::PortReserved& reserved) {
     roster_.set_agent(host, Agent::Busy);
     actions_.emplace_back(action::StartRanks{host, attempt_.number, reserved.port, standby});
   }
+  if (policy_.standby) tell_all(Agent::Idle, cluster::Finish{});
   attempt_.running_ranks = std::reduce(layout_->rank_counts.begin(), layout_->rank_counts.end());
   attempt_.ranks.resize(attempt_.running_ranks);
   attempt_.warned = false;

@@ -116,6 +116,15 @@ TEST_F(Recovery, AHostThatKeepsFailingIsSetAsideUnlessItIsNeeded) {
   EXPECT_THAT(handle(event::Refused{{"too few"}, 64, true}), ElementsAre("a: b: prepare"));
 }
 
+TEST_F(Recovery, AHostThatIsLeftOutDismissesItsStandbys) {
+  start({.max_restarts = 9, .standby = true, .min_ranks = 1});
+  crash(0);
+  crash(1);
+  wait(500ms);
+  handle(event::Prepared{{1, 0}, 0});
+  EXPECT_THAT(hear(0, cluster::PortReserved{2, 5000}), ElementsAre("a: start", "b: finish"));
+}
+
 TEST_F(Recovery, AnElasticJobLeavesProcessesThatWillNotDieBehind) {
   start({.max_restarts = 3, .min_ranks = 1});
   hear(1, RankEnded{1, 0, SIGSEGV});
