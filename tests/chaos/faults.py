@@ -51,7 +51,12 @@ def signal_standby(job: Job, choose: random.Random) -> Fault | None:
     if job.is_restarting or not (standbys := job.ranks(standbys=True)):
         return None
     standby, number = choose.choice(standbys), choose.choice([SIGKILL, SIGSEGV, SIGSTOP])
-    return Fault(f"{number.name} of the standby for {standby}", lambda: standby.process.signal(number))
+    return Fault(
+        f"{number.name} of the standby for {standby}",
+        lambda: standby.process.signal(number),
+        # One that is still printing its backtrace looks sound, and could be put to work.
+        lambda: job.wait_for(lambda: standby.process.state() in ("T", None), "the standby to end or stop"),
+    )
 
 
 def kill_agent(names: list[str], job: Job, choose: random.Random) -> Fault | None:
