@@ -19,6 +19,8 @@ namespace muster::launcher {
 namespace {
 
 constexpr const char* kNoHeartbeat = "/dev/null";
+/// A new folder looks abandoned until it is locked, so an agent that starts at the same time may remove it.
+constexpr int kMostTries = 10;
 
 bool has_room(const char* folder) {
   struct statvfs disk{};
@@ -55,11 +57,13 @@ HeartbeatFolder::HeartbeatFolder() {
   for (const char* parent : std::initializer_list<const char*>{std::getenv("TMPDIR"), "/tmp", "/dev/shm"}) {
     if (!parent || *parent != '/' || !has_room(parent)) continue;
     remove_abandoned(parent, prefix);
-    for (std::string path; ::mkdtemp((path = parent + ("/" + prefix) + "XXXXXX").data());) {
+    for (int tries = 0; tries < kMostTries; ++tries) {
+      std::string path = std::string(parent) + "/" + prefix + "XXXXXX";
+      if (!::mkdtemp(path.data())) break;
       // systemd-tmpfiles too spares a folder that is locked, however old.
       lock_ = open_folder(path);
       const bool is_contested = ::flock(lock_.get(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-      if (is_contested || ::access(path.c_str(), F_OK) != 0) continue;  // another agent is removing it
+      if (is_contested || ::access(path.c_str(), F_OK) != 0) continue;
       path_ = std::move(path);
       return;
     }
