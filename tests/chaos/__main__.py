@@ -2,6 +2,7 @@
 
 import argparse
 import random
+import signal
 import sys
 import time
 
@@ -53,6 +54,7 @@ def wage(campaign: Campaign, faults: int, epochs: int) -> None:
 
 def main() -> None:
     flags = parse_flags()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the cluster is taken down
     start = time.monotonic()
     print(f"seed {flags.seed}", flush=True)
     try:

@@ -7,7 +7,7 @@ import shutil
 import time
 from pathlib import Path
 
-from chaos.faults import BOTH_HALVES, KINDS, Fault, Kind
+from chaos.faults import BOTH_HALVES, KINDS, Kind
 from chaos.hosts import HOSTS, Hosts
 from chaos.job import Job, running
 from chaos.recipe import Recipe, write_data
@@ -15,7 +15,9 @@ from chaos.record import Blow
 from examples.fashion import outcome
 from harness import MUSTER, wait_until
 
-MOMENTS = ["training", "saving", "restarting"]
+MOMENTS = ["training", "saving", "restarting", "ending"]
+# A fault that is due within so many steps of the end waits for the last save, the final weights and the exit.
+LAST_STEPS = 15
 
 
 class Campaign:
@@ -70,22 +72,22 @@ class Campaign:
         if job.is_restarting and choose.random() < 0.35:
             job.wait(choose.choice([0, choose.uniform(0, 0.3), choose.uniform(0, 1)]))
         else:
-            job.await_checkpoint()
+            job.await_recovery()
             job.wait(choose.uniform(0, 0.1))
-        faults: list[Fault | None] = []
-        job.wait_for(lambda: faults.append(kind.aim(job, choose)) or faults[-1], f"a victim for {kind.name}")
-        if job.is_done or not (fault := faults[-1]):
+        if not (fault := job.wait_for(lambda: kind.aim(job, choose), f"a victim for {kind.name}")):
             return
         ranks = job.ranks()
-        if not job.is_restarting and choose.random() < 0.6:
+        if not job.is_restarting and job.steps_left < LAST_STEPS:
+            job.wait_for(lambda: job.steps_left == 0, "the last step")
+            job.wait(choose.choice([0, choose.uniform(0, 0.05)]))
+        elif not job.is_restarting and choose.random() < 0.6:
             job.folder.await_save(lambda: job.shell.poll() is not None, seconds=1)
 
         since = time.time()
-        if not fault.strike():
+        if job.is_done or not fault.strike():
             return
-        moment = "restarting" if job.is_restarting else "saving" if job.folder.is_saving() else "training"
         is_fatal = fault.ends_attempt and fault.verdict is not None
-        blow = Blow(kind.name, fault.what, moment, fault.verdict, is_fatal, fault.statuses, since)
+        blow = Blow(kind.name, fault.what, job.moment(), fault.verdict, is_fatal, fault.statuses, since)
         job.blows.append(blow)
         self.blows.append(blow)
         fault.follow()

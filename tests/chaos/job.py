@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from chaos import record
 from chaos.hosts import WORKER, Hosts, Process
@@ -18,6 +19,8 @@ from harness import MUSTER
 
 # Seconds for anything to happen, such as the next checkpoint after a fault.
 PATIENCE = 90
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,15 @@ class Job:
     @property
     def is_done(self) -> bool:
         return self.launches[-1].status == 0
+
+    @property
+    def steps_left(self) -> int:
+        return self.recipe.steps - self.steps_logged
+
+    def moment(self) -> str:
+        if self.is_restarting:
+            return "restarting"
+        return "ending" if self.steps_left == 0 else "saving" if self.folder.is_saving() else "training"
 
     def list_hosts(self, listing: str) -> None:
         self.listing = listing
@@ -95,14 +107,17 @@ class Job:
         if not self.is_done:
             self.launch()
 
-    def wait_for(self, condition: Callable[[], object], what: str) -> None:
-        """Or for the job to be done."""
+    def wait_for(self, condition: Callable[[], Value], what: str) -> Value | None:
+        """Returns its value once that is true, or None once the job is done."""
         deadline = time.monotonic() + PATIENCE
         self.look()
-        while not (self.is_done or condition()):
+        while not self.is_done:
+            if value := condition():
+                return value
             assert time.monotonic() < deadline, f"waited {PATIENCE} s for {what}"
             time.sleep(0.01)
             self.look()
+        return None
 
     def wait(self, seconds: float) -> None:
         end = time.monotonic() + seconds
@@ -113,15 +128,18 @@ class Job:
         self.is_restarting = True
 
     def await_checkpoint(self) -> None:
-        """The second that appears from now on is of a step that has been run from now on."""
-        for _ in range(2 if self.blows and self.blows[-1].until > time.time() else 1):
-            self.wait_for(lambda saved=self.saved: self.saved > saved, "a newer checkpoint")
+        saved = self.saved
+        self.wait_for(lambda: self.saved > saved, "a newer checkpoint")
+
+    def await_recovery(self) -> None:
+        self.await_checkpoint()
+        self.await_checkpoint()  # the first may have been under way before the last fault
         for blow in self.blows:
             blow.until = min(blow.until, time.time())
 
     def finish(self) -> None:
         while not self.is_done:
-            self.await_checkpoint()
+            self.await_recovery()
 
     def launcher(self) -> Process | None:
         processes = self.hosts.processes()

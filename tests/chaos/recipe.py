@@ -40,6 +40,7 @@ class Recipe:
     standby: bool = False
     checkpoint_every: int = 2
     keep: int = 1
+    hang_timeout: int = TIMEOUT
 
     @classmethod
     def draw(cls, choose: random.Random, epochs: int) -> "Recipe":
@@ -72,18 +73,10 @@ class Recipe:
         )
 
     def launcher(self, script: Path) -> list[object]:
-        placement = self.placement.split() or ["-np", 3, "--min-ranks", 1, "--discover", script]
+        placement = self.placement.split() or ["-np", "3", "--min-ranks", "1", "--discover", str(script)]
         return [
-            *(
-                MUSTER,
-                *placement,
-                "--max-restarts",
-                1000,
-                "--hang-timeout",
-                TIMEOUT,
-                "--host-timeout",
-                TIMEOUT,
-            ),
+            *(MUSTER, *placement, "--max-restarts", 1000),
+            *("--hang-timeout", self.hang_timeout, "--host-timeout", TIMEOUT),
             *(["--discover-interval", 0.2] if self.discovers else []),
             *(["--standby"] if self.standby else []),
         ]

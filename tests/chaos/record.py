@@ -23,7 +23,7 @@ class Blow:
 
     kind: str
     what: str
-    # "training", "saving" or "restarting"
+    # "training", "saving", "restarting" or "ending"
     moment: str
     # What an attempt may end with because of it, as in "failed: CAUSE". None if it must cost nothing.
     verdict: str | None

@@ -18,7 +18,7 @@ from examples.fashion import outcome
 from harness import run, wait_until
 from testbed.cluster import Cluster
 
-RECIPE = Recipe(4, "-H node1,node2 --min-ranks 1", shards=2, checkpoint_every=1, keep=1)
+RECIPE = Recipe(8, "-H node1,node2 --min-ranks 1", shards=2, checkpoint_every=1, keep=1, hang_timeout=0)
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +64,7 @@ def test_frozen_with_its_agent_while_the_job_goes_on_elsewhere(
             Blow("SIGSTOP", "a frozen host", "saving", "failed: the agent on node1 has been silent", True)
         )
 
-        job.await_checkpoint()
+        job.await_recovery()
         (successor,) = [rank.process for rank in job.ranks() if rank.process.host == "node2"]
         successor.signal(SIGSTOP)  # or its own saves would cover up any harm
         wait_until(successor.is_frozen, "the new rank 0 to stop")
