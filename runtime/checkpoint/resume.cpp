@@ -101,7 +101,9 @@ void load_part(World& world, const std::optional<formats::StoredCheckpoint>& sou
         [&] { state = from_bytes(source->read(file, [](std::int64_t) { cluster::progress(); })); });
     if (!problem.empty()) throw InputError(problem);
   });
-  state = hand_out(all, state, part.per_rank ? prefix_of(world.rank()) : "");
+  // Between its steps, the ranks of a reproducible run share one stream. A new rank must join that.
+  const int owner = name == "random" && world.reproducible_shards() > 0 ? 0 : world.rank();
+  state = hand_out(all, state, part.per_rank ? prefix_of(owner) : "");
   const bool has_none = part.per_rank && state.empty();
   for (const std::string& problem : all.all_gather(has_none ? "" : problem_in([&] { part.load(state); }))) {
     if (!problem.empty()) throw InputError(problem);

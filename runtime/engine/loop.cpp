@@ -210,7 +210,7 @@ void Engine::Loop::step() {
       feed_->length().value_or(detail::kNoLimit) - position_.pass_step * batches_per_step_;
   means.clear();
   for (place = {.count = std::clamp<std::int64_t>(left, 1, batches_per_step_)};; ++place.index) {
-    detail::reproducible::seed_batch(world, state_.step, place);
+    detail::reproducible::seed_batch(world, *feed_, state_.step, place);
     means.add(feed_->step(), world);
     state_.samples += data::LoopWeights::global_if_known(world);
     if (place.is_last() || !fetch()) break;

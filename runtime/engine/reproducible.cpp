@@ -71,9 +71,10 @@ void seed_after_step(const World& world, std::int64_t step) {
   seed_generators(world, {AfterStepStream, world.seed(), static_cast<std::uint64_t>(step)});
 }
 
-void seed_batch(const World& world, std::int64_t step, const BatchPlace& place) {
+void seed_batch(const World& world, const Feed& feed, std::int64_t step, const BatchPlace& place) {
   if (world.reproducible_shards() == 0) return;
-  const data::Piece* piece = data::LoopWeights::piece_if_known(world);
+  // With other data, the world may still know the piece of a loop around this one.
+  const data::Piece* piece = feed.seeks() ? data::LoopWeights::piece_if_known(world) : nullptr;
   if (!piece || (place.index == 0 && !piece->starts_batch) || (place.is_last() && !piece->ends_batch)) {
     throw InputError(
         "in a reproducible run the data of a trainer, evaluator or engine must be a DataLoader, since that "

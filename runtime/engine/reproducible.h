@@ -19,9 +19,9 @@ namespace muster::detail::reproducible {
 void seed_before_step(const World& world, std::int64_t step);
 void seed_after_step(const World& world, std::int64_t step);
 
-/// Gives them the stream of the world's current batch. Throws InputError unless a DataLoader has cut that,
+/// Gives them the stream of the world's current batch. Throws InputError unless `feed` is a DataLoader,
 /// and the step takes whole global batches.
-void seed_batch(const World& world, std::int64_t step, const BatchPlace& place);
+void seed_batch(const World& world, const Feed& feed, std::int64_t step, const BatchPlace& place);
 
 /// For a handler that runs on rank 0 alone: what it draws must not move that rank's stream away from the
 /// others'.

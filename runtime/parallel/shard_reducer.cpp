@@ -8,6 +8,7 @@
 #include <ATen/ATen.h>
 #include <c10/util/ScopeExit.h>
 
+#include "cluster/vital_signs.h"
 #include "runtime/data/loop_weights.h"
 #include "runtime/torch_internals.h"
 
@@ -159,10 +160,13 @@ void ShardReducer::end_shard(std::int64_t shard) {
   of_batch_.push_back({shard, 1}, std::exchange(of_shard_, {}));
 }
 
-// Under accumulation the ranks add up after each global batch. To wait for the last, a rank would have to
-// keep a sum for each of its shards.
-void ShardReducer::end_batch() {
+// The vitals show all of this as one collective. Ranks have different numbers of handovers, and the launcher
+// takes the rank that has begun the fewest collectives for the one that the others wait for.
+void ShardReducer::hand_sums_over() {
   constexpr int kGiver = 1;  // the higher rank of a pair
+  cluster::count_collective();
+  const cluster::Waiting waiting;
+  const cluster::BackgroundWork uncounted;
   for (const Handover& handover : handovers_) {
     if (handover.from == channel_.rank()) {
       pairs_.at(handover.to).broadcast(of_batch_.pop_front(), kGiver);
@@ -172,6 +176,12 @@ void ShardReducer::end_batch() {
       of_batch_.push_back(handover.shards, sum);
     }
   }
+}
+
+// Under accumulation the ranks add up after each global batch. To wait for the last, a rank would have to
+// keep a sum for each of its shards.
+void ShardReducer::end_batch() {
+  hand_sums_over();
   if (channel_.rank() == 0)
     of_step_ = of_step_.defined() ? of_step_.add_(of_batch_.pop_front()) : of_batch_.pop_front();
   put_back(buffers_, buffers_of_shard_0_);

@@ -44,6 +44,7 @@ class ShardReducer {
   void begin_shard(std::int64_t shard);
   void take_gradients(double weight);
   void end_shard(std::int64_t shard);
+  void hand_sums_over();
   void end_batch();
   void end_step();
 

@@ -12,6 +12,8 @@
 #include <muster/muster.h>
 #include <torch/torch.h>
 
+#include "cluster/vitals.h"
+
 namespace muster {
 namespace {
 
@@ -104,6 +106,10 @@ at::Tensor mean_loss(const at::Tensor& output, const at::Tensor& target) {
   return torch::cross_entropy_loss(output, target, {}, at::Reduction::Mean, kIgnored);
 }
 
+void require_alike(const World& world, const std::string& what, const at::Tensor& own) {
+  if (world.communicator().all_gather(own).ne(own).any().item<bool>()) throw Error(what + " differ by rank");
+}
+
 void run_job(World& world, const Job& job, const std::filesystem::path& folder, std::int64_t suspend_at) {
   const at::ScalarType type = job.is_smooth ? at::kDouble : at::kFloat;
   const BatchPlan plan = plan_batch(world, job.batch);
@@ -164,7 +170,12 @@ void run_job(World& world, const Job& job, const std::filesystem::path& folder, 
   trainer.on(Event::IterationCompleted, [&](const State& state) {
     if (state.step == suspend_at) trainer.suspend("the test says so");
   });
+  if (world.reproducible_shards() > 0)
+    trainer.on(Event::Started, [&] { require_alike(world, "the handlers' draws", torch::rand({})); });
   trainer.run(train, {.epochs = 5});
+  // By these the launcher tells a stuck rank from those that wait for it on a GPU.
+  require_alike(world, "the counts of collectives",
+                at::scalar_tensor(cluster::own_vitals().collectives.load(), at::kLong));
   if (world.rank() != world.size() - 1) return;  // rank 0's would show less of a fault
   save_safetensors(folder / "final.safetensors", state_dict(model.module()));
   save_safetensors(folder / "average.safetensors", average.weights());
@@ -188,6 +199,9 @@ void try_misuses(World& world) {
   attempt("by hand", [&] { model.reduce_gradients(); });
   attempt("horovod", [&] { DistributedOptimizer(optimizer, world); });
   attempt("vector", [&] { trainer.run(own); });
+  attempt("vector within a loop", [&] {
+    for (const Batch& batch : loader) Engine(world).run(std::vector{batch}, [](const Batch&) {});
+  });
   attempt("join", [&] { trainer.run(join(own, world)); });
   attempt("joined loader", [&] { trainer.run(join(loader, world)); });
   attempt("compression",

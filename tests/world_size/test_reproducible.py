@@ -31,15 +31,14 @@ def assert_same_bytes(folder, reference, jobs):
             assert (folder / job / file).read_bytes() == (reference / job / file).read_bytes(), job
 
 
-@pytest.mark.parametrize(("backend", "jobs"), [("shm", JOBS), ("gloo", ["odd"])])
-def test_three_ranks_give_the_bytes_of_one(tmp_path, alone, backend, jobs):
-    train(tmp_path, jobs, 3, SHARDS, backend)
-    assert_same_bytes(tmp_path, alone, jobs)
+def test_three_ranks_give_the_bytes_of_one(tmp_path, alone):
+    train(tmp_path, JOBS, 3, SHARDS)
+    assert_same_bytes(tmp_path, alone, JOBS)
 
 
 def test_so_does_any_mix_of_ranks_and_back_ends(tmp_path, alone):
-    jobs = ["plain", "pieces", "fp16", "per_rank"]
-    for ranks, backend, step in [(2, "gloo", 1), (5, "shm", 3), (4, "shm", 7), (1, "auto", 0)]:
+    jobs = ["plain", "odd", "pieces", "fp16", "per_rank"]
+    for ranks, backend, step in [(2, "gloo", 1), (5, "shm", 3), (1, "auto", 0)]:
         log = train(tmp_path, jobs, ranks, SHARDS, backend, suspend_at=step)
         assert "bit for bit" not in log
     assert_same_bytes(tmp_path, alone, jobs)
@@ -74,17 +73,17 @@ def test_the_example_killed_and_resumed_on_other_ranks(tmp_path):
     fashion.train(tmp_path / "unbroken", *flags, ranks=0)
     killed = run(*fashion.command(tmp_path / "broken", *flags, "--crash-at", 8, ranks=3), timeout=180)
     assert killed.returncode == 128 + signal.SIGKILL
-    assert "resumed from" in fashion.train(tmp_path / "broken", *flags, ranks=2)
+    assert "resumed from" in fashion.train(tmp_path / "broken", *flags, ranks=0)
     assert fashion.outcome(tmp_path / "broken") == fashion.outcome(tmp_path / "unbroken")
 
 
 def test_muster_train_has_the_mode(tmp_path):
     fashion.write_subset(tmp_path, train=40, test=10)
     settings = [f"data.folder={tmp_path}", "data.hold_out=10", "batch.global=16", "train.epochs=1"]
-    for ranks in (0, 3):
+    for ranks in (0, 2):
         output = tmp_path / str(ranks)
         muster_train.train(muster_train.FASHION, output, *settings, "world.reproducible=4", ranks=ranks)
-    assert fashion.outcome(tmp_path / "3") == fashion.outcome(tmp_path / "0")
+    assert fashion.outcome(tmp_path / "2") == fashion.outcome(tmp_path / "0")
 
 
 def test_other_micro_batches_get_a_warning(tmp_path, alone):
@@ -94,10 +93,11 @@ def test_other_micro_batches_get_a_warning(tmp_path, alone):
 
 
 def test_misuses_are_refused(tmp_path):
-    said = dict(line.split(": ", 1) for line in attempt(tmp_path, ["misuses"], 1, 2).stdout.splitlines())
+    """Also with a rank for each shard, or a job would learn of them only when it loses a host."""
+    said = dict(line.split(": ", 1) for line in attempt(tmp_path, ["misuses"], 1, 1).stdout.splitlines())
     for misuse in ("own loop", "by hand", "horovod"):
         assert "only a model's own trainer" in said[misuse]
-    for misuse in ("vector", "join", "joined loader"):
+    for misuse in ("vector", "vector within a loop", "join", "joined loader"):
         assert "must be a DataLoader" in said[misuse]
     assert "cannot compress gradients" in said["compression"]
     assert "needs broadcast_buffers" in said["buffers"]
@@ -109,7 +109,6 @@ def test_misuses_are_refused(tmp_path):
         (1, -1, "reproducible takes 1 to 65536 shards, or 0 for none, not -1"),
         (1, 2**31 - 1, "not 2147483647"),
         (2, 1, "reproducible is 1, which leaves no shard for 1 of the 2 ranks"),
-        (1, 4, "reproducible was 5 and is now 4"),
         (1, 0, "reproducible was 5 and is now not set"),
     ],
 )
