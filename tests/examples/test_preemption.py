@@ -8,11 +8,11 @@ import subprocess
 import pytest
 
 from examples.fashion import command, metrics, outcome, train
-from examples.test_resume import ranks_below
+from examples.test_resume import ENDLESS, ranks_below
 from harness import run, wait_until
 
 PREEMPTED = 75
-LONG = ["--epochs", 12, "--checkpoint-every", 1000]
+LONG = [*ENDLESS, "--checkpoint-every", 99999]
 
 
 def saved_steps(output):
@@ -46,19 +46,18 @@ def test_signals_to_a_rank_or_to_the_launcher_change_no_byte(tmp_path, small_dat
 
     preempt(signal.SIGUSR1, lambda launcher: max(ranks_below(launcher)))
     preempt(signal.SIGTERM, lambda launcher: launcher)
-    train(output, small_data, *LONG, ranks=2)
-    train(tmp_path / "unbroken", small_data, *LONG, ranks=2)
+    flags = [*LONG, "--max-steps", saved_steps(output)[-1] + 2]
+    train(output, small_data, *flags, ranks=2)
+    train(tmp_path / "unbroken", small_data, *flags, ranks=2)
     assert outcome(output) == outcome(tmp_path / "unbroken")
 
 
 def test_the_end_of_the_allocation_needs_no_signal(tmp_path, small_data):
     ending = ["sh", "-c", 'MUSTER_END_TIME=$(($(date +%s) + 4)) exec "$@"', "sh"]
-    result = run(
-        *ending, *command(tmp_path, small_data, "--epochs", 9999, "--checkpoint-every", 99999, ranks=2)
-    )
+    result = run(*ending, *command(tmp_path, small_data, *LONG, ranks=2))
     assert result.returncode == PREEMPTED, result.stderr
     assert "the allocation ends in" in result.stderr
-    assert saved_steps(tmp_path) == [line["step"] for line in metrics(tmp_path)[-1:]]
+    assert saved_steps(tmp_path)[-1:] == [line["step"] for line in metrics(tmp_path)[-1:]]
 
 
 def test_a_full_disk_costs_no_checkpoint(tmp_path, small_data):

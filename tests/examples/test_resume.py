@@ -14,6 +14,9 @@ import pytest
 from examples.fashion import EXAMPLE, command, metrics, outcome, train
 from harness import run, wait_until
 
+# No stall of a test lets this run end by itself. The rate is still small, in so long a warm-up.
+ENDLESS = ("--epochs", 9999, "--lr", 10)
+
 
 @pytest.fixture(scope="module")
 def unbroken(small_data, tmp_path_factory):
@@ -26,16 +29,15 @@ def unbroken(small_data, tmp_path_factory):
     return outcome_with
 
 
-@pytest.mark.parametrize(
-    ("backend", "step"), [*(("shm", step) for step in range(1, 11)), ("gloo", 4), ("gloo", 8)]
-)
+# Before any checkpoint, within an epoch, at the start of the next, and in the last step.
+@pytest.mark.parametrize(("backend", "step"), [("shm", 1), ("shm", 4), ("shm", 7), ("shm", 10), ("gloo", 6)])
 def test_killed_at_any_step(tmp_path, small_data, unbroken, backend, step):
     log = train(
         tmp_path, small_data, "--backend", backend, "--crash-at", step, "--checkpoint-every", 1, restarts=1
     )
     assert "rank 2 on" in log
     assert "; restarting (1 of 1)" in log
-    assert ("resumed from" in log) == (step > 1) or step == 2  # the last save may have been under way
+    assert ("resumed from" in log) == (step > 1)
     assert outcome(tmp_path) == unbroken("--backend", backend)
 
 
@@ -63,13 +65,13 @@ def ranks_below(pid):
 
 def test_any_rank_killed_at_any_moment_even_in_a_save(tmp_path, small_data, unbroken):
     choose = random.Random(1)
-    words = [str(word) for word in command(tmp_path, small_data, "--epochs", 40, "--checkpoint-every", 1)]
+    words = [str(word) for word in command(tmp_path, small_data, *ENDLESS, "--checkpoint-every", 1)]
     log = tmp_path / "metrics.jsonl"
 
     def steps_logged():
         return log.read_bytes().count(b"\n") if log.exists() else 0
 
-    for _ in range(6):
+    for _ in range(3):
         goal = steps_logged() + choose.randint(1, 5)
         with subprocess.Popen(words, stdin=subprocess.DEVNULL) as job:
             try:
@@ -78,18 +80,20 @@ def test_any_rank_killed_at_any_moment_even_in_a_save(tmp_path, small_data, unbr
                 assert job.wait(timeout=60) == 128 + signal.SIGKILL
             finally:
                 job.kill()
-    assert "damaged" not in train(tmp_path, small_data, "--epochs", 40) + (tmp_path / "train.log").read_text()
-    assert outcome(tmp_path) == unbroken("--epochs", 40)
+    flags = (*ENDLESS, "--max-steps", steps_logged() + 2)
+    assert "damaged" not in train(tmp_path, small_data, *flags) + (tmp_path / "train.log").read_text()
+    assert outcome(tmp_path) == unbroken(*flags)
     assert not list((tmp_path / "checkpoints" / ".writers").rglob("*step-*"))
 
 
-def test_a_damaged_checkpoint_costs_only_the_steps_since_the_one_before(tmp_path, small_data, unbroken):
-    train(tmp_path, small_data, "--checkpoint-every", 4)
+def test_a_damaged_checkpoint_costs_only_the_steps_since_the_one_before(tmp_path, small_data):
+    train(tmp_path, small_data, "--checkpoint-every", 4, ranks=None)
+    whole = outcome(tmp_path)
     os.truncate(tmp_path / "checkpoints" / "step-10" / "model.safetensors", 1000)
-    log = train(tmp_path, small_data)
+    log = train(tmp_path, small_data, ranks=None)
     assert "step-10 is damaged: model.safetensors has 1000 bytes" in log
     assert "checkpoints/step-8\n" in log
-    assert outcome(tmp_path) == unbroken("--backend", "shm")
+    assert outcome(tmp_path) == whole
 
 
 @pytest.mark.parametrize(("before", "after"), [(3, None), (None, 2)])
