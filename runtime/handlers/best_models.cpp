@@ -27,9 +27,10 @@ class Shelf {
   void open(std::int64_t step, Log& log) const {
     formats::create_folder(folder_);
     const std::vector<Model> models = ranking();
-    if (step > 0 || models.empty()) return;
-    log.warn(path_of(models.front()).string() +
-             " is there already, and this run's models must do better to replace it");
+    if (models.empty() || (step > 0 && models.front().step <= step)) return;
+    const std::string notice = path_of(models.front()).string() +
+                               " is there already, and this run's models must do better to replace it";
+    step == 0 ? log.warn(notice) : log.info(notice);  // a crash may have undone its step, which is no fault
   }
 
   // After a resume a step may be offered again: it then finds itself, and finishes what a crash cut short.

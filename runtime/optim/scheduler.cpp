@@ -99,7 +99,7 @@ class RateSetter {
     keep_planned_scaling(saved);
     std::string changes;
     for (const auto& [name, now] : settings()) {
-      if (!saved.contains("settings." + name)) continue;
+      if (!saved.contains("settings." + name) || (name.starts_with("lr.") && optimizer_tells())) continue;
       const auto before = checkpoint::number_in<double>(saved, "settings." + name);
       if (before != now) changes += c10::str(name, " was ", before, " and is now ", now, ", ");
     }
@@ -113,6 +113,12 @@ class RateSetter {
     std::int64_t cooldown = 0;
     handlers::Streak streak{};
   };
+
+  // Of a new rate, as one of its settings.
+  bool optimizer_tells() const {
+    const auto part = engine_.parts().find("optimizer");
+    return part != engine_.parts().end() && part->second.settings;
+  }
 
   // The loader keeps the global batch with which the run began, so the rate must stay that batch's.
   void keep_planned_scaling(const StateDict& saved) {

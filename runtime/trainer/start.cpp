@@ -1,19 +1,19 @@
 // Where a run starts if not from nothing: pretrained weights, or the checkpoint of another run.
 #include <algorithm>
-#include <charconv>
 #include <functional>
 #include <map>
 
 #include <muster/pretrained.h>
 #include <muster/safetensors.h>
 
-#include "formats/files.h"
-#include "formats/malformed.h"
-#include "formats/manifest.h"
+#include "cluster/vital_signs.h"
+#include "formats/stored_checkpoint.h"
 #include "runtime/checkpoint/entries.h"
 #include "runtime/checkpoint/random_state.h"
+#include "runtime/checkpoint/resume.h"
 #include "runtime/checkpoint/tensor_bytes.h"
 #include "runtime/trainer/job.h"
+#include "runtime/world/on_rank0_for_all.h"
 
 namespace muster {
 namespace {
@@ -44,56 +44,27 @@ void add_tied_names(StateDict& weights, const torch::nn::Module& module) {
   }
 }
 
-/// Gives every rank the tensors that rank 0 reads, or its InputError.
+/// Gives every rank the tensors that rank 0 reads, or its error.
 StateDict read_on_rank0(const World& world, const std::function<StateDict()>& read) {
   StateDict tensors;
-  std::string problem;
-  try {
-    if (world.rank() == 0) tensors = read();
-  } catch (const InputError& error) {
-    problem = error.what();
-  }
-  world.communicator().broadcast(problem);
-  if (!problem.empty()) throw InputError(problem);
+  on_rank0_for_all(world, [&] { tensors = read(); });
   if (world.size() == 1) return tensors;
   std::string bytes = checkpoint::to_bytes(tensors);
   world.communicator().broadcast(bytes);
   return world.rank() == 0 ? tensors : checkpoint::from_bytes(bytes);
 }
 
-/// `place` is one checkpoint, a run folder, or that folder's checkpoints/.
-fs::path newest_checkpoint(const fs::path& place) {
-  std::error_code ignored;
-  if (fs::exists(place / "manifest.json", ignored)) return place;
-  std::map<std::int64_t, fs::path> steps;
-  const fs::path folder = fs::exists(place / "checkpoints", ignored) ? place / "checkpoints" : place;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
-    const std::string name = entry.path().filename();
-    std::int64_t step = 0;
-    std::from_chars(name.data() + name.find('-') + 1, name.data() + name.size(), step);
-    if (name == c10::str("step-", step)) steps[step] = entry.path();
-  }
-  if (steps.empty()) throw InputError("there is no checkpoint in " + place.string());
-  return steps.rbegin()->second;
-}
+void show_progress(std::int64_t /*bytes*/) { cluster::progress(); }
 
-/// Its tensors as "PART.NAME". The other run may still be going, so its folder is neither locked nor tidied.
-StateDict read_checkpoint(const fs::path& folder) try {
-  const formats::Manifest manifest = formats::decode_manifest(formats::read_file(folder / "manifest.json"));
+/// Its tensors as "PART.NAME".
+StateDict tensors_of(const formats::StoredCheckpoint& source) {
   StateDict tensors;
   for (const std::string part : {"engine", "model", "optimizer", "random"}) {
-    const std::string file = part + ".safetensors";
-    if (!manifest.files.contains(file)) throw formats::Malformed("it has no " + file);
-    const std::string bytes = formats::read_file(folder / file);
-    if (formats::FileDigest::of(bytes) != manifest.files.at(file)) {
-      throw formats::Malformed(file + " does not match its checksum");
-    }
+    const std::string bytes = source.read(checkpoint::file_of(part), show_progress);
     for (const auto& [name, tensor] : checkpoint::from_bytes(bytes))
       tensors[c10::str(part, ".", name)] = tensor;
   }
   return tensors;
-} catch (const Error& error) {
-  throw InputError(folder.string() + " cannot be read: " + error.what());
 }
 
 /// The state is by parameter, so it fits any groups. Their learning rates are this run's.
@@ -118,8 +89,12 @@ void take_optimizer_state(const Job& job, StateDict saved) {
 void start_from_checkpoint(const fs::path& place, const Job& job, std::int64_t steps_in_pass) {
   World& world = job.trainer.world();
   fs::path folder;
-  const StateDict saved =
-      read_on_rank0(world, [&] { return read_checkpoint(folder = newest_checkpoint(place)); });
+  const StateDict saved = read_on_rank0(world, [&] {
+    const auto warn = [&](const std::string& problem) { world.log().warn(problem); };
+    const formats::StoredCheckpoint source = formats::find_checkpoint(place, warn, show_progress);
+    folder = source.path();
+    return tensors_of(source);
+  });
   const bool mid_epoch = checkpoint::number_in<std::int64_t>(saved, "engine.epoch_step") > 0;
   const std::int64_t epochs =
       checkpoint::number_in<std::int64_t>(saved, "engine.epoch") - (mid_epoch ? 1 : 0);

@@ -187,6 +187,13 @@ TEST(Settings, AResumeSaysWhatDiffersAndANewRateScalesTheSavedOne) {
   EXPECT_EQ(third.group().get_lr(), 10);
 }
 
+TEST(Settings, ANewRateUnderASchedulerIsToldOnce) {
+  SmallRun faster;
+  faster.optimizer.param_groups()[0].options().set_lr(0.2);
+  EXPECT_THAT(logged_by([&] { faster.run(ScratchFolder().path(), {.resume_from = kVersion1}); }),
+              AllOf(HasSubstr("optimizer.lr was 0.1 and is now 0.2"), Not(HasSubstr("the schedule's"))));
+}
+
 TEST(Settings, AProgramMayHaveItsOwnAndRefuseAChange) {
   const ScratchFolder folder;
   const auto run_with = [&](const std::string& vocabulary, double dropout) {
