@@ -116,7 +116,11 @@ std::optional<AllocationEnd::Seconds> AllocationEnd::closing(Seconds needed) {
     take_answer(std::min<Seconds>(kLongestHoldUp, (*end_ - Clock::now()) / 4));
   }
   confirmed_ = is_near(needed);
-  if (!confirmed_) return std::nullopt;
+  return confirmed_ ? time_left() : std::nullopt;
+}
+
+std::optional<AllocationEnd::Seconds> AllocationEnd::time_left() const {
+  if (!end_) return std::nullopt;
   return std::max<Seconds>(*end_ - Clock::now(), Seconds(0));
 }
 

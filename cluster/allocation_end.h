@@ -43,6 +43,8 @@ class AllocationEnd {
   /// half of the time since `start`, so that a short allocation gets something done too. It waits only before
   /// it first says yes, a few seconds at most, for squeue to confirm.
   std::optional<Seconds> closing(Seconds needed);
+  /// By what closing() has last learnt, if the end is known.
+  std::optional<Seconds> time_left() const;
 
  private:
   bool is_near(Seconds needed) const;

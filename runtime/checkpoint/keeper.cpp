@@ -176,6 +176,17 @@ void Keeper::wait() {
 
 void Keeper::conclude_if_ended() {
   if (std::exchange(agreed_.conclude, false)) conclude();
+  warn_if_overdue();
+}
+
+// The clock lets training go on beside a save that never ends, which nothing else would then show.
+void Keeper::warn_if_overdue() {
+  if (!options_.interval || !saver_.in_flight() || saver_.has_ended()) return;
+  const Seconds taken = Clock::now() - last_begun_;
+  if (taken < 2 * std::max(*options_.interval, longest_overdue_)) return;
+  longest_overdue_ = taken;
+  world_.log().warn(c10::str("the checkpoint of step ", step_in_flight_, " is still being written after ",
+                             std::round(taken.count() * 10) / 10, " s, and holds up the next"));
 }
 
 // Neither a request nor the clock makes training wait for the save in flight.
@@ -183,10 +194,14 @@ bool Keeper::is_due(std::int64_t step) const {
   return (agreed_.save && !saver_.in_flight()) || (options_.every > 0 && step % options_.every == 0);
 }
 
-Keeper::Urges Keeper::own_urges() const {
+Keeper::Urges Keeper::own_urges(std::optional<Seconds> time_left) const {
   const bool leads = world_.rank() == 0;
-  const bool is_time = leads && options_.interval && Clock::now() - last_begun_ >= *options_.interval;
-  return {.save = is_time || requests_->any(), .conclude = leads && saver_.has_ended()};
+  const Seconds unsaved = Clock::now() - last_begun_;
+  const bool is_time = leads && options_.interval && unsaved >= *options_.interval;
+  // A step of a kind not yet seen, such as the first validation, may run past the end. It then costs no more
+  // earlier work than its own length.
+  const bool is_at_risk = time_left && unsaved > *time_left;
+  return {.save = is_time || is_at_risk || requests_->any(), .conclude = leads && saver_.has_ended()};
 }
 
 detail::Voter::Seconds Keeper::time_to_save() const { return usual_save_ * (saver_.in_flight() ? 2 : 1); }
@@ -201,6 +216,10 @@ void Keeper::answer_late_requests() {
 void Keeper::finish_alone() {
   const InPhase phase(Phase::Saving);
   saver_.finish_if_possible();
+  // A thread that waits for one may be joined before this is destroyed.
+  const auto error = std::make_exception_ptr(Error("the run has failed before the checkpoint was complete"));
+  for (auto& asker : std::exchange(askers_, {})) asker.set_exception(error);
+  for (auto& asker : requests_->take()) asker.set_exception(error);
 }
 
 }  // namespace muster::checkpoint

@@ -39,10 +39,11 @@ class Keeper final : public detail::Voter {
 
   /// For a run that is over: gives them its last checkpoint. Not collective.
   void answer_late_requests();
-  /// For a rank that has failed: lets the save in flight end if it can. Not collective.
+  /// For a rank that has failed: lets the save in flight end if it can, and fails all requests. Not
+  /// collective.
   void finish_alone();
 
-  Urges own_urges() const override;
+  Urges own_urges(std::optional<Seconds> time_left) const override;
   void agreed_on(Urges urges) override { agreed_ = urges; }
   Seconds time_to_save() const override;
 
@@ -51,6 +52,7 @@ class Keeper final : public detail::Voter {
 
   void write(const formats::Manifest& manifest, const std::map<std::string, StateDict>& states, bool again);
   void conclude();
+  void warn_if_overdue();
   void throw_failure(const std::string& prefix) const;
 
   World& world_;
@@ -68,6 +70,7 @@ class Keeper final : public detail::Voter {
   int failures_in_a_row_ = 0;
   std::string last_failure_;
   bool has_warned_of_waiting_ = false;
+  Seconds longest_overdue_{};  // that has been warned of
 
   // On rank 0. While a save is in flight they are its thread's, so `saver_` comes last and ends first.
   std::optional<RunFolder> folder_;

@@ -15,7 +15,7 @@ namespace fs = std::filesystem;
 // What the loggers, BestModels and the examples write. The log is open by now, and goes on.
 formats::RunFiles with_usual_files(std::vector<std::string> patterns) {
   patterns.insert(patterns.end(), {"metrics.jsonl", "events.out.tfevents.*.muster", "mlflow", "best",
-                                   "best.safetensors", "step-*.safetensors", "final.safetensors"});
+                                   "best.safetensors", "step-*.safetensors", kFinalWeights});
   return {.patterns = std::move(patterns)};
 }
 
@@ -41,8 +41,16 @@ void show_progress(std::int64_t /*bytes*/) { cluster::progress(); }
 
 }  // namespace
 
+void spare_final_weights(const fs::path& run_folder, const std::string& way_out) {
+  const fs::path weights = run_folder / kFinalWeights;
+  if (!formats::Storage().exists(weights)) return;
+  throw InputError("there is no checkpoint to resume from, and a new run would replace " + weights.string() +
+                   "; " + way_out);
+}
+
 RunFolder::RunFolder(const fs::path& path, const CheckpointOptions& options, Log& log)
-    : checkpoints_(fs::absolute(path / formats::kCheckpointsFolder).lexically_normal()),
+    : path_(path),
+      checkpoints_(fs::absolute(path / formats::kCheckpointsFolder).lexically_normal()),
       resume_from_(options.resume_from),
       keep_(options.keep),
       files_(with_usual_files(options.run_files)),
@@ -58,7 +66,15 @@ std::optional<formats::StoredCheckpoint> RunFolder::find() {
   const bool chooses = !resume_from_.empty() && (!Cleared::has(checkpoints_) || folder_.steps().empty());
   auto found = chooses ? folder_.choose(resume_from_, show_progress) : folder_.newest(show_progress);
   refuse_loss(found);
+  if (!found) check_new_start();
   return found;
+}
+
+// The checkpoints may have been deleted to make room, or a crash may have come before the first.
+void RunFolder::check_new_start() const {
+  spare_final_weights(path_, "choose another folder, or use --fresh, which keeps that run");
+  if (formats::Storage().status(path_ / "metrics.jsonl").bytes == 0) return;
+  log_.info("the run that was here has left no checkpoint, so this one starts again from step 0");
 }
 
 void RunFolder::refuse_loss(const std::optional<formats::StoredCheckpoint>& found) const {

@@ -12,13 +12,19 @@
 
 namespace muster::checkpoint {
 
+inline constexpr const char* kFinalWeights = "final.safetensors";
+
+/// Throws InputError, which ends in `way_out`, if a run from step 0 would replace the folder's final weights.
+void spare_final_weights(const std::filesystem::path& run_folder, const std::string& way_out);
+
 /// Rank 0's dealings with a run folder, and with the launcher about it. One thread at a time may use it.
 class RunFolder {
  public:
   /// Claims the folder, and clears it for a fresh start.
   RunFolder(const std::filesystem::path& path, const CheckpointOptions& options, Log& log);
 
-  /// The checkpoint to resume from. Throws InputError if the launcher knows of a newer one that has gone.
+  /// The checkpoint to resume from. Throws InputError if the launcher knows of a newer one that has gone, or
+  /// if the folder has a finished run without any.
   std::optional<formats::StoredCheckpoint> find();
   /// Once that has been loaded, so that a refusal moves nothing.
   void go_on_from(const formats::StoredCheckpoint& source);
@@ -29,7 +35,9 @@ class RunFolder {
 
  private:
   void refuse_loss(const std::optional<formats::StoredCheckpoint>& found) const;
+  void check_new_start() const;
 
+  std::filesystem::path path_;
   std::filesystem::path checkpoints_;  // absolute
   std::filesystem::path resume_from_;
   int keep_;

@@ -82,7 +82,7 @@ Agreement::News Agreement::exchange(const Communicator& all, const State& state,
   Voter::Seconds time_to_save{};
   std::vector<std::int64_t> words;
   for (const auto& voter : voters_) {
-    const Voter::Urges urges = voter->own_urges();
+    const Voter::Urges urges = voter->own_urges(watch ? watch->time_left() : std::nullopt);
     words.insert(words.end(), {urges.save ? 1 : 0, urges.conclude ? 1 : 0});
     time_to_save += voter->time_to_save();
   }

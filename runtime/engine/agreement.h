@@ -26,7 +26,8 @@ class Voter {
   };
 
   virtual ~Voter() = default;
-  virtual Urges own_urges() const = 0;
+  /// `time_left` is the allocation's, on the rank that knows it.
+  virtual Urges own_urges(std::optional<Seconds> time_left) const = 0;
   /// Gets those that any rank has.
   virtual void agreed_on(Urges urges) = 0;
   virtual Seconds time_to_save() const = 0;
@@ -54,6 +55,7 @@ class Agreement {
 
     /// Reckons that the next call may be as far away as the farthest so far, which spanned a validation.
     std::optional<Request> request(Voter::Seconds time_to_save);
+    std::optional<Voter::Seconds> time_left() const { return signals_->time_left(); }
     /// Every rank calls this once they have agreed to be preempted.
     void act();
 

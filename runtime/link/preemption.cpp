@@ -120,6 +120,10 @@ std::optional<std::string> PreemptionWatch::reason(std::chrono::duration<double>
   return "the allocation ends in " + std::to_string(static_cast<long>(left->count())) + " s";
 }
 
+std::optional<std::chrono::duration<double>> PreemptionWatch::time_left() const {
+  return allocation_ ? allocation_->time_left() : std::nullopt;
+}
+
 // NOLINTNEXTLINE(readability-convert-member-functions-to-static): it takes a watch to have set the traps
 void PreemptionWatch::act() { traps.acted = true; }
 

@@ -32,6 +32,9 @@ class PreemptionWatch {
   /// system call but now and then on rank 0, which may wait a few seconds for Slurm before it first says yes.
   std::optional<std::string> reason(std::chrono::duration<double> needed);
 
+  /// Until the allocation ends, on rank 0 and if that is known.
+  std::optional<std::chrono::duration<double>> time_left() const;
+
   /// Every rank calls this once they have agreed to make way, before they save. From then on neither signal
   /// ends the process, even after the last watch has gone. A new watch starts afresh.
   void act();

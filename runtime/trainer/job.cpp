@@ -6,6 +6,7 @@
 
 #include <muster/safetensors.h>
 
+#include "runtime/checkpoint/run_folder.h"
 #include "runtime/trainer/built_in.h"
 #include "runtime/trainer/config/run_files.h"
 #include "runtime/trainer/model_setup.h"
@@ -14,7 +15,8 @@
 namespace muster::job {
 namespace {
 
-constexpr const char* kFinalWeights = "final.safetensors";
+using checkpoint::kFinalWeights;
+
 constexpr const char* kAverageWeights = "average.safetensors";
 
 struct Splits {
@@ -125,14 +127,12 @@ class Evaluations {
   std::deque<Evaluator> evaluators_;
 };
 
-// As when its checkpoints have been deleted to make room.
+// A Checkpoint does this itself.
 void spare_finished_run(const Job& job) {
   job.trainer.on(Event::Restoring, [&job](const State& state) {
     if (state.step > 0) return;
-    on_rank0_for_all(job.trainer.world(), [weights = job.output / kFinalWeights] {
-      if (!std::filesystem::exists(weights)) return;
-      throw InputError("there is no checkpoint to resume from, and a new run would replace " +
-                       weights.string() + "; choose another output, or use --fresh");
+    on_rank0_for_all(job.trainer.world(), [&] {
+      checkpoint::spare_final_weights(job.output, "choose another output, or move that file away");
     });
   });
 }
@@ -224,7 +224,7 @@ void run(const Recipe& recipe) {
   if (splits.test) evaluations.add(*splits.test, {.name = "test", .every_epochs = 0});
   for (const JobHandler& handler : recipe.handlers) handler.attach(job);
   end_when_diverged(trainer);
-  spare_finished_run(job);
+  if (!recipe.has_checkpoints) spare_finished_run(job);
   attach_start(recipe.start, job, steps_in_pass);
   keep_config_and_weights(recipe, job);
   trainer.run(loader, recipe.run);

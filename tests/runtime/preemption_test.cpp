@@ -180,6 +180,8 @@ TEST(Preemption, OnlyRankZeroMindsTheEndButAllRefuseNonsense) {
     EXPECT_THAT(PreemptionWatch(0).reason(1h),
                 testing::Optional(testing::StartsWith("the allocation ends in 5")));
     EXPECT_EQ(PreemptionWatch(1).reason(1h), std::nullopt);
+    EXPECT_GT(PreemptionWatch(0).time_left(), 5min);
+    EXPECT_EQ(PreemptionWatch(1).time_left(), std::nullopt);
     ::setenv("MUSTER_END_TIME", "noon", 1);
     EXPECT_THAT([] { PreemptionWatch(1).act(); }, throws<InputError>("MUSTER_END_TIME is 'noon'"));
   };

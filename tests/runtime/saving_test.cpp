@@ -1,9 +1,11 @@
 // When checkpoints are saved, and what goes on beside a save.
 #include <sys/resource.h>
 
+#include <atomic>
 #include <csignal>
 #include <future>
 
+#include "runtime/checkpoint/keeper.h"
 #include "runtime/checkpoint/saver.h"
 #include "tests/engine/logged.h"
 #include "tests/runtime/one_process.h"
@@ -66,19 +68,17 @@ struct Summing {
 // While it lives, no file of this process can grow as large as a Summing's checkpoint.
 class SmallDisk {
  public:
-  SmallDisk() {
+  // The handler stays, since a write that has met the limit may get its signal after this has ended.
+  explicit SmallDisk(sighandler_t on_the_writing_thread = SIG_IGN) {
+    std::signal(SIGXFSZ, on_the_writing_thread);
     ::getrlimit(RLIMIT_FSIZE, &before_);
     const rlimit small{100'000, before_.rlim_max};
     ::setrlimit(RLIMIT_FSIZE, &small);
   }
-  ~SmallDisk() {
-    ::setrlimit(RLIMIT_FSIZE, &before_);
-    std::signal(SIGXFSZ, handler_);
-  }
+  ~SmallDisk() { ::setrlimit(RLIMIT_FSIZE, &before_); }
 
  private:
   rlimit before_{};
-  sighandler_t handler_ = std::signal(SIGXFSZ, SIG_IGN);
 };
 
 TEST(Saver, TrainingGoesOnBesideASlowWriteAndDoesNotChangeIt) {
@@ -219,7 +219,7 @@ TEST(Saving, AFailureIsAWarningAndTheNextSaveIsTriedAgain) {
   std::optional<SmallDisk> disk;
   std::future<std::int64_t> asked;
   // The save of step 1 has ended once that of step 2 has begun, and that one may succeed or not.
-  job.engine.on(Event::Started, [&] { disk.emplace(); });
+  job.engine.on(Event::Started, [&] { disk.emplace(SIG_IGN); });
   job.engine.on(Event::IterationStarted, {.once = 1}, [&] { asked = job.checkpoint.request(); });
   job.engine.on(Event::Settled, {.once = 2}, [&] { disk.reset(); });
   EXPECT_THAT(
@@ -252,6 +252,70 @@ TEST(Saving, ASaveInFlightEndsThoughTheNextStepFails) {
   job.engine.on(Event::IterationStarted, {.once = 3}, [] { throw PeerError("lost"); });
   EXPECT_THROW(job.run(9), PeerError);
   EXPECT_THAT(steps_in(folder), ElementsAre(2));
+}
+
+TEST(Saving, ARunThatFailsLeavesNoRequestWaiting) {
+  const ScratchFolder folder;
+  Summing job(folder);
+  std::vector<std::future<std::int64_t>> asked;  // one in flight, and one not yet begun
+  job.engine.on(Event::IterationStarted, [&] { asked.push_back(job.checkpoint.request()); });
+  job.engine.on(Event::IterationStarted, {.once = 2}, [] { throw PeerError("lost"); });
+  EXPECT_THROW(job.run(9), PeerError);
+  for (auto& request : asked) {
+    ASSERT_EQ(request.wait_for(0s), std::future_status::ready);
+    EXPECT_THAT([&] { request.get(); }, throws<Error>("the run has failed"));
+  }
+}
+
+TEST(Saving, ADiskThatHangsIsWarnedOfThoughTrainingGoesOn) {
+  static std::atomic<bool> hangs;
+  hangs = true;
+  const ScratchFolder folder;
+  Summing job(folder, {.interval = 1ns});
+  std::optional<SmallDisk> disk(std::in_place, [](int) {
+    for (int turn = 0; hangs && turn < 50'000; ++turn) std::this_thread::sleep_for(1ms);
+  });
+  job.engine.on(Event::IterationStarted, {.once = 3}, [&] {
+    disk.reset();
+    hangs = false;
+  });
+  EXPECT_THAT(logged_by([&] { job.run(3); }), HasSubstr("step 1 is still being written after"));
+}
+
+TEST(Saving, NoRunStartsAgainInSilenceOrOverAFinishedOne) {
+  const ScratchFolder folder;
+  const auto restore = [&](bool fresh) {
+    return logged_by([&] { CheckpointStore(world(), folder.path(), {.fresh = fresh}).restore({}); });
+  };
+  EXPECT_EQ(restore(false), "");
+  folder.write("metrics.jsonl", "{}\n");
+  EXPECT_THAT(restore(false), HasSubstr("starts again from step 0"));
+  folder.write("final.safetensors", "weeks of work");
+  EXPECT_THAT([&] { restore(false); }, throws<InputError>("a new run would replace"));
+  EXPECT_THAT(restore(true), AllOf(HasSubstr("previous-1"), Not(HasSubstr("starts again"))));
+}
+
+TEST(Saving, ABestModelOfAStepThatWasUndoneIsNamed) {
+  const ScratchFolder folder;
+  const auto run = [&](const CheckpointOptions& options) {
+    Summing job(folder, options);
+    job.engine.on(Event::IterationCompleted,
+                  [&](const State& state) { job.engine.record("s", static_cast<double>(state.step)); });
+    job.engine.attach(BestModels(folder / "best", maximize("s"), {.weights = part_of(job.sum).save}));
+    return logged_by([&] { job.run(2); });
+  };
+  run({.every = 1});
+  EXPECT_THAT(run({}), Not(HasSubstr("is there already")));
+  EXPECT_THAT(run({.resume_from = folder / "checkpoints/step-1"}),
+              HasSubstr("step-2.s.2.safetensors is there already"));
+}
+
+TEST(Preemption, WorkThatIsLongerThanTheTimeLeftIsSaved) {
+  const ScratchFolder folder;
+  checkpoint::Keeper keeper(world(), folder.path(), {}, std::make_shared<checkpoint::Requests>());
+  EXPECT_FALSE(keeper.own_urges(std::nullopt).save);
+  EXPECT_FALSE(keeper.own_urges(1h).save);
+  EXPECT_TRUE(keeper.own_urges(1ns).save);
 }
 
 TEST(Preemption, ASignalToOneRankSavesAllAndChangesNoBit) {

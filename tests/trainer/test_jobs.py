@@ -1,6 +1,7 @@
 """Whole jobs of muster-train, made small."""
 
 import json
+import os
 import re
 import shutil
 
@@ -87,6 +88,14 @@ def test_a_start_from_another_runs_checkpoint_goes_on_as_that_run_did(tmp_path, 
     assert metrics(tmp_path / "new") == metrics(unbroken)[4:]
 
 
+def test_such_a_start_waits_for_no_pipe_in_place_of_a_file(tmp_path, small, unbroken):
+    source = shutil.copytree(unbroken / "checkpoints" / "step-4", tmp_path / "source")
+    (source / "model.safetensors").unlink()
+    os.mkfifo(source / "model.safetensors")
+    message = refusal(FASHION, tmp_path / "new", *small, f"start.checkpoint={source}")
+    assert "model.safetensors is not a regular file" in message
+
+
 def test_with_another_batch_such_a_start_keeps_the_epoch_and_takes_the_new_rate(tmp_path, small, unbroken):
     settings = [
         *small,
@@ -152,6 +161,7 @@ def test_a_resume_names_the_keys_that_have_changed_and_fresh_keeps_the_run(tmp_p
 def test_a_finished_run_without_its_checkpoints_is_not_replaced(tmp_path, small, unbroken):
     output = shutil.copytree(unbroken, tmp_path / "run", ignore=shutil.ignore_patterns("checkpoints"))
     assert f"a new run would replace {output}/final.safetensors" in refusal(FASHION, output, *small)
+    assert "move that file away" in refusal(FASHION, output, *small, "handlers.checkpoint=false")
     assert outcome(output) == outcome(unbroken)
 
 
