@@ -102,6 +102,7 @@ class Campaign:
         assert not job.count_in_logs("is damaged"), "a checkpoint was damaged"
         if any(blow.kind == BOTH_HALVES for blow in job.blows):
             # Such an agent leaves an empty folder to the next one on its host, and there may have been none.
+            self.hosts.forget_cuts()
             assert self.hosts.cluster.run("head", MUSTER, "-H", ",".join(HOSTS), "true").returncode == 0
         with contextlib.suppress(AssertionError):
             wait_until(lambda: not self.hosts.leftovers(), "the hosts to be clean", timeout=10)

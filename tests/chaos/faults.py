@@ -127,8 +127,10 @@ def cut_link(shortest: float, longest: float, job: Job, choose: random.Random) -
         job.hosts.set_link(host, CUTS[how][1])
 
     fault = Fault(f"the link of {host} cut {how} for {seconds:.1f} s", strike, follow)
+    if longest > 1:
+        fault.statuses = (HOST_LOST,)  # if the command is run again meanwhile
     if shortest > 1:
-        fault.verdict, fault.ends_attempt = f"failed: .*agent on {host} ", True
+        fault.verdict, fault.ends_attempt = f"failed: .*(agent on {host} |cannot reach)", True
     elif longest > 1:
         fault.verdict = "failed"  # or not: the ranks end themselves, and any of their peers may notice first
     return fault

@@ -105,6 +105,11 @@ class Hosts:
         result = self.cluster.run("head", "ip", "link", "set", f"to-{host}", *setting.split())
         assert result.returncode == 0, result.stderr
 
+    def forget_cuts(self) -> None:
+        """For up to 3 s after a cut, ARP still fails new connections."""
+        for host in HOSTS:
+            assert self.cluster.run(host, "ip", "neighbour", "flush", "all").returncode == 0
+
     def restore(self) -> None:
         """Undoes what a run that has failed may have left."""
         for process in self.processes():

@@ -178,5 +178,6 @@ def running(hosts: Hosts, recipe: Recipe, data: Path, logs: Path) -> Iterator[Jo
             shutil.copytree(job.folder.path, logs / "run")
         raise
     finally:
+        hosts.forget_cuts()
         job.folder.free_disk()
         shutil.rmtree(job.folder.path, ignore_errors=True)
