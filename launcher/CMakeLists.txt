@@ -21,7 +21,8 @@ muster_library(launcher
   spawn/requeue.cpp spawn/srun.cpp
   spawn/host_script.cpp
   supervisor/agent_links.cpp supervisor/ending.cpp supervisor/failure.cpp supervisor/gathering.cpp
-  supervisor/hang_watch.cpp supervisor/job.cpp supervisor/layout.cpp supervisor/ledger.cpp
+  supervisor/hang_watch.cpp supervisor/host_listing.cpp supervisor/hosts.cpp supervisor/job.cpp
+  supervisor/layout.cpp supervisor/ledger.cpp
   supervisor/restart_budget.cpp supervisor/roster.cpp supervisor/running.cpp supervisor/straggler_watch.cpp
   supervisor/summary.cpp supervisor/supervisor.cpp)
 target_include_directories(muster_launcher SYSTEM PRIVATE "${ASIO_INCLUDE_DIR}")

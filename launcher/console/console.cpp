@@ -60,8 +60,19 @@ int Console::status_columns() const {
   return std::max(0, terminal_columns(STDERR_FILENO) - label);
 }
 
+void Console::try_files(int ranks) {
+  if (!files_) return;
+  files_->turn_to(0, ranks);
+  files_->try_first();
+}
+
+// On a shared file system, creating thousands of files may take longer than the agents' lease.
 void Console::expect(int attempt, int ranks) {
-  if (files_) files_->create(attempt, ranks);
+  if (!files_) return;
+  files_->turn_to(attempt, ranks);
+  for (const cluster::Stream stream : {cluster::Stream::Stdout, cluster::Stream::Stderr}) {
+    submit(sink_of(stream), [files = *files_, stream] { return files.create_all(stream); }, {});
+  }
 }
 
 void Console::show(const cluster::Output& output, Callback on_taken) {

@@ -17,7 +17,7 @@ namespace muster::launcher {
 /// The width of the terminal that `fd` refers to, or 0 if it is no terminal.
 int terminal_columns(int fd);
 
-/// `muster`'s stdout and stderr. No method blocks, and callbacks come later, from the loop.
+/// `muster`'s stdout and stderr. No method blocks unless it says so, and callbacks come later, from the loop.
 class Console {
  public:
   /// `on_closed` is called when a write finds that the reader has gone. SIGPIPE must be blocked.
@@ -25,7 +25,9 @@ class Console {
 
   /// The columns that rank 0 has for a status line, beside its label; 0 if stderr is no terminal.
   int status_columns() const;
-  /// Creates the files of an attempt's ranks, if the output goes to any. Throws InputError.
+  /// If the output goes to files, creates the very first, and blocks for that. Throws InputError.
+  void try_files(int ranks);
+  /// Turns to the files of an attempt's ranks.
   void expect(int attempt, int ranks);
   /// Whether the reader is so far behind that ranks may have to wait for it.
   bool is_backed_up() const { return pending_writes_ >= cluster::kOutputWindow; }

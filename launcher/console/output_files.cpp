@@ -13,21 +13,34 @@
 
 namespace muster::launcher {
 
-void OutputFiles::create(int attempt, int ranks) {
+void OutputFiles::turn_to(int attempt, int ranks) {
   attempt_ = attempt;
-  digits_ = std::to_string(ranks).size();
-  for (int rank = 0; rank < ranks; ++rank) {
-    for (const cluster::Stream stream : {cluster::Stream::Stdout, cluster::Stream::Stderr}) {
-      const std::filesystem::path file = file_of(rank, stream);
-      std::error_code error;
-      std::filesystem::create_directories(file.parent_path(), error);
-      if (!error && !os::FileDescriptor(
-                        ::open(file.c_str(), O_WRONLY | O_CREAT | (kept_ ? 0 : O_TRUNC) | O_CLOEXEC, 0666))) {
-        error.assign(errno, std::generic_category());
-      }
-      if (error) throw InputError("cannot create " + in_quotes(file.string()) + ": " + error.message());
-    }
+  ranks_ = ranks;
+}
+
+void OutputFiles::try_first() const {
+  const std::filesystem::path file = file_of(0, cluster::Stream::Stdout);
+  if (const int error = create(file); error != 0) {
+    throw InputError("cannot create " + in_quotes(file.string()) + ": " +
+                     std::generic_category().message(error));
   }
+}
+
+int OutputFiles::create_all(cluster::Stream stream) const {
+  int first_error = 0;
+  for (int rank = 0; rank < ranks_; ++rank) {
+    if (const int error = create(file_of(rank, stream)); first_error == 0) first_error = error;
+  }
+  return first_error;
+}
+
+int OutputFiles::create(const std::filesystem::path& file) const {
+  std::error_code error;
+  std::filesystem::create_directories(file.parent_path(), error);
+  if (error) return error.value();
+  const int flags = O_WRONLY | O_CREAT | O_CLOEXEC | (kept_ ? 0 : O_TRUNC);
+  const os::FileDescriptor created(::open(file.c_str(), flags, 0666));
+  return created ? 0 : errno;
 }
 
 int OutputFiles::append(const cluster::Output& output) const {
@@ -38,7 +51,8 @@ int OutputFiles::append(const cluster::Output& output) const {
 
 std::filesystem::path OutputFiles::file_of(int rank, cluster::Stream stream) const {
   std::string number = std::to_string(rank);
-  if (number.size() < digits_) number.insert(0, digits_ - number.size(), '0');
+  const std::size_t digits = std::to_string(ranks_).size();
+  if (number.size() < digits) number.insert(0, digits - number.size(), '0');
   return folder_ / std::to_string(attempt_ + 1) / ("rank." + number) /
          (stream == cluster::Stream::Stdout ? "stdout" : "stderr");
 }

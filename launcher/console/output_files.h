@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstddef>
 #include <filesystem>
 #include <utility>
 
@@ -16,18 +15,22 @@ class OutputFiles {
   /// If the files are `kept`, new output comes after what they hold.
   OutputFiles(std::filesystem::path folder, bool kept) : folder_(std::move(folder)), kept_(kept) {}
 
-  /// Creates the files of an attempt, counted from 0, and turns to them. Throws InputError.
-  void create(int attempt, int ranks);
-  /// It blocks, and returns errno or 0.
+  /// `attempt` is counted from 0.
+  void turn_to(int attempt, int ranks);
+  /// Creates rank 0's stdout. Throws InputError.
+  void try_first() const;
+  // These block, and return errno or 0.
+  int create_all(cluster::Stream stream) const;
   int append(const cluster::Output& output) const;
 
  private:
+  int create(const std::filesystem::path& file) const;
   std::filesystem::path file_of(int rank, cluster::Stream stream) const;
 
   std::filesystem::path folder_;
   bool kept_;
   int attempt_ = 0;
-  std::size_t digits_ = 1;
+  int ranks_ = 1;
 };
 
 }  // namespace muster::launcher

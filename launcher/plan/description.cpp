@@ -37,7 +37,7 @@ struct Seat {
 
 std::vector<Seat> in_rank_order(const Plan& plan, const Placement& placement) {
   std::vector<Seat> seats;
-  for (std::size_t host = 0; host < plan.hosts.size(); ++host) {
+  for (std::size_t host = 0; host < placement.by_host.size(); ++host) {
     int local_rank = 0;
     for (const Placement::Rank& rank : placement.by_host[host]) {
       seats.push_back({&plan.hosts[host], local_rank++, &rank});
@@ -58,7 +58,7 @@ bool rests_on_remote_hardware(const Plan& plan, const Placement& placement, bool
       if (counted && is_remote(offer.host)) return true;
     }
   }
-  for (int host = 0; shows_bindings && host < std::ssize(plan.hosts); ++host) {
+  for (int host = 0; shows_bindings && host < std::ssize(placement.by_host); ++host) {
     if (is_remote(host) && !placement.by_host[host].empty()) return true;
   }
   return false;
@@ -97,7 +97,7 @@ std::string as_json(const Plan& plan, const Placement& placement, const std::vec
 
 std::string describe_map(const Plan& plan, const Placement& placement) {
   std::string text;
-  for (std::size_t host = 0; host < plan.hosts.size(); ++host) {
+  for (std::size_t host = 0; host < placement.by_host.size(); ++host) {
     const std::vector<Placement::Rank>& ranks = placement.by_host[host];
     for (auto next = ranks.begin(); next != ranks.end();) {
       const int program = next->program;

@@ -83,6 +83,10 @@ class HostChooser {
     if (!least && (plan.policy.discovers || std::ranges::any_of(plan.hosts, &Host::spare))) {
       least = most.value_or(1);
     }
+    if (least && plan.streams.stdin_rank >= *least) {
+      throw InputError("--stdin names rank " + std::to_string(*plan.streams.stdin_rank) +
+                       ", but the job may have only " + count_of(*least, "rank"));
+    }
   }
 
   std::optional<int> ranks_of(const Settings& own, std::size_t programs) {

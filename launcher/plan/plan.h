@@ -117,7 +117,7 @@ struct PlacementRules;
 struct Plan;
 
 struct Discovery {
-  /// Absolute, or a name to look for in PATH.
+  /// A path, or a name to look for in PATH.
   std::string script{};
   std::chrono::milliseconds interval = std::chrono::seconds(5);
   /// The `hosts` and `rules` for what the script has printed. Throws InputError.

@@ -42,7 +42,10 @@ void HostScript::run() {
 // The end of its output would not tell: it may leave something behind that holds that, as ssh does.
 void HostScript::await_exit() {
   const std::optional<os::ExitStatus> status = process_->poll();
-  if (status) output_->read();  // the rest, which fits in the pipe
+  for (std::size_t before = std::string::npos; status && text_.size() != before;) {
+    before = text_.size();
+    output_->read();  // what is left in the pipe
+  }
   if (text_.size() > kMostPrinted) return conclude("has printed more than the limit of 16 MiB");
   if (status && status->success()) return conclude(std::nullopt);
   if (status) return conclude(status->describe() + process_->last_words());

@@ -1,5 +1,6 @@
 #include <filesystem>
 #include <map>
+#include <system_error>
 #include <utility>
 
 #include <muster/error.h>
@@ -49,13 +50,11 @@ class ShellSpawner final : public Spawner {
 
   void spawn(const std::vector<std::size_t>& hosts) override {
     for (const std::size_t host : hosts) {
-      try {
-        agents_.try_emplace(host, setting_, command_for(setting_.plan.hosts[host]));
-        setting_.loop.post([this, host] { connect(host); });
-      } catch (const Error& error) {
-        setting_.loop.post(
-            [this, host, how = std::string(error.what())] { setting_.handlers.on_failed(host, how); });
-      }
+      const std::optional<std::string> failure = start(host);
+      setting_.loop.post([this, host, failure, call = ++calls_[host]] {
+        if (call != calls_[host]) return;  // it has been abandoned since
+        failure ? setting_.handlers.on_failed(host, *failure) : connect(host);
+      });
     }
   }
 
@@ -75,6 +74,7 @@ class ShellSpawner final : public Spawner {
   }
 
   void abandon(std::size_t host) override {
+    ++calls_[host];
     const auto node = agents_.extract(host);
     if (!node) return;
     if (setting_.plan.hosts[host].route != Host::Route::Local) node.mapped().carrier.kill();
@@ -96,6 +96,18 @@ class ShellSpawner final : public Spawner {
     return remote_command(setting_.plan, host);
   }
 
+  /// Returns how it has failed, if it has.
+  std::optional<std::string> start(std::size_t host) try {
+    agents_.try_emplace(host, setting_, command_for(setting_.plan.hosts[host]));
+    return std::nullopt;
+  } catch (const Error& error) {
+    return error.what();
+  } catch (const std::system_error& error) {
+    // An elastic job calls on hosts while it runs, and must not end for want of a process to do so.
+    if (!setting_.plan.policy.min_ranks) throw;
+    return std::string("cannot be started: ") + error.what();
+  }
+
   void connect(std::size_t host) {
     Agent& agent = agents_.at(host);
     ByteStream stream = agent.carrier.take_streams();
@@ -105,6 +117,8 @@ class ShellSpawner final : public Spawner {
 
   Setting setting_;
   std::map<std::size_t, Agent> agents_;
+  /// Raised with each start and abandonment.
+  std::map<std::size_t, std::size_t> calls_;
 };
 
 }  // namespace

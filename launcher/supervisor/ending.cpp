@@ -14,6 +14,7 @@ namespace muster::launcher {
 void Supervisor::fail(Failure failure) {
   // Once ranks have been signalled, how they end says nothing about the first cause.
   const bool crashed = failure.kind == Failure::Kind::Crash;
+  const bool spoils_resize = attempt_.resize && !attempt_.first_cause && !interruption_;
   if (!attempt_.first_cause || (undisturbed() && failure.explains(*attempt_.first_cause))) {
     attempt_.first_cause = std::move(failure);
     attempt_.failed_at = now_;
@@ -21,7 +22,7 @@ void Supervisor::fail(Failure failure) {
 
   if (roster_.busy_agents() == 0) return end_attempt();
   if (phase_ == Phase::Inspecting || phase_ == Phase::Yielding) return;
-  if (undisturbed() && crashed) {
+  if ((undisturbed() && crashed) || (phase_ == Phase::Stopping && spoils_resize)) {
     abandon_ranks();
   } else if (phase_ == Phase::Running) {
     enter(Phase::Settling, kSettleTime);
@@ -53,8 +54,9 @@ void Supervisor::interrupt(const std::string& reason, int signal, int status) {
 void Supervisor::resize(const std::string& reason) {
   attempt_.resize = reason;
   say(reason + "; asking the ranks to save and make way");
-  stop_ranks({.signal = SIGTERM},
-             ledger_.job_uses_runtime() ? std::max(policy_.grace, policy_.hang_timeout) : policy_.grace);
+  const std::chrono::milliseconds step =
+      policy_.hang_timeout.count() > 0 ? policy_.hang_timeout : kUnhurriedTime;
+  stop_ranks({.signal = SIGTERM}, ledger_.job_uses_runtime() ? std::max(policy_.grace, step) : policy_.grace);
 }
 
 void Supervisor::hurry() {
@@ -77,8 +79,11 @@ void Supervisor::stop_ranks(cluster::Stop stop, std::chrono::milliseconds patien
 }
 
 void Supervisor::kill_ranks() {
-  if (interruption_ || phase_ == Phase::Lingering) say("killing what is left of the job");
-  attempt_.all_succeeded &= attempt_.running_ranks == 0;
+  if (interruption_ || phase_ == Phase::Lingering) {
+    say("killing what is left of the job");
+  } else if (attempt_.resize && !attempt_.first_cause) {
+    say("the ranks have not made way in time; killing them");
+  }
   tell_all(Agent::Busy, cluster::Kill{});
   enter(Phase::Killing, interruption_ ? kHurriedTime : kKillTime + policy_.host_timeout);
 }
@@ -113,8 +118,8 @@ void Supervisor::end_attempt() {
     return end_as_told();
   }
   if (cause) return recover_from(*cause);
-  // Any other program may answer SIGTERM with 0 when it has saved.
-  if (!attempt_.resize || (attempt_.all_succeeded && ledger_.job_uses_runtime())) {
+  // A program, or the script around it, may answer SIGTERM with 0 when it has saved.
+  if (!attempt_.resize) {
     ledger_.end_attempt(Outcome::Succeeded, "", now_);
     return finish(0);
   }

@@ -1,4 +1,4 @@
-// The Supervisor's dealings with hosts: getting agents for an attempt, and losing them.
+// How the Supervisor gets hosts for an attempt, and has its ranks placed on them.
 #include <utility>
 
 #include "launcher/exit_statuses.h"
@@ -47,6 +47,8 @@ void Supervisor::on(std::size_t host, const cluster::Ready& ready) {
     return dismiss(host, "cannot start: " + ready.obstacles.front().front().reason);
   }
   roster_.set_agent(host, Agent::Idle);
+  // It may be a new machine under the old name, or have come back with fewer GPUs.
+  if (is_elastic() && phase_ == Phase::Connecting && has_ranks(host)) layout_.reset();
   if (phase_ == Phase::Connecting) return go_on_connecting();
   spawn_queued();
   if (phase_ == Phase::Outwaiting && roster_.all_clear() <= now_) reserve_port();
@@ -76,13 +78,9 @@ void Supervisor::on(const event::Prepared& prepared) {
   layout_ = prepared;
   has_had_layout_ = true;
   for (std::size_t host = 0; host < roster_.size(); ++host) {
-    if (has_ranks(host)) continue;
-    if (!is_elastic()) {
-      roster_.unlist(host);
-    } else if (roster_.slots_of(host) == 0 && roster_.is_connected(host)) {
-      dismiss(host, "was given back");
-    }
+    if (!is_elastic() && !has_ranks(host)) roster_.unlist(host);
   }
+  if (is_elastic()) give_back_unlisted();
   reserve_port();
 }
 
@@ -90,6 +88,9 @@ void Supervisor::on(const event::Refused& refused) {
   if (phase_ != Phase::Preparing && phase_ != Phase::Waiting) return;
   if (refused.shortage && attempt_.whom == Roster::Call::Trusted) return gather(Roster::Call::Everyone);
   if (refused.shortage && policy_.discovers) return wait_for_hosts(joined(refused.lines, "; "));
+  if (!refused.shortage && sets_newcomers_aside(joined(refused.lines, "; "))) {
+    return gather(Roster::Call::Trusted);
+  }
 
   const bool may_pass = has_had_layout_ && refused.status == kExitHostLost;
   const Failure cause{may_pass ? Failure::Kind::Crash : Failure::Kind::Fatal, joined(refused.lines, "; "),
@@ -98,6 +99,19 @@ void Supervisor::on(const event::Refused& refused) {
   for (const std::string& line : refused.lines) report(line);
   ledger_.end_attempt(cause, now_);
   finish(refused.status);
+}
+
+// The job has run without them, so it is they who cannot be reached from the others, or have too few cores.
+bool Supervisor::sets_newcomers_aside(const std::string& trouble) {
+  if (!is_elastic() || attempt_.whom != Roster::Call::Trusted) return false;
+  const std::vector<std::size_t> newcomers = roster_.newcomers_among(offered_);
+  std::vector<std::string> names;
+  for (const std::size_t host : newcomers) {
+    roster_.set_aside(host, now_);
+    names.push_back(roster_.place_of(host).name);
+  }
+  if (!names.empty()) say(trouble + "; trying again without " + some_of(names));
+  return !names.empty();
 }
 
 void Supervisor::wait_for_hosts(const std::string& shortage) {
@@ -115,6 +129,10 @@ void Supervisor::on(const event::Listed& listed) {
 }
 
 void Supervisor::reserve_port() {
+  if (const std::optional<std::size_t> host = roster_.lost_without_lease()) {
+    return fail(Failure::of_agent(Failure::Kind::Fatal, roster_.place_of(*host),
+                                  "was lost while `muster` was stopped, so its ranks may still be running"));
+  }
   if (const Time clear = roster_.all_clear(); clear > now_) {
     say("waiting for " + in_words(clear - now_) + ", until no rank can be left on a lost host");
     return enter(Phase::Outwaiting, clear - now_);
@@ -128,86 +146,18 @@ bool Supervisor::has_ranks(std::size_t host) const {
 }
 
 void Supervisor::on(std::size_t host, const cluster::StartFailed& failed) {
-  const bool is_needed = !has_had_layout_ || has_ranks(host) || phase_ == Phase::Preparing;
+  const bool is_needed =
+      is_elastic() ? roster_.agent_of(host) == Agent::Busy : !has_had_layout_ || has_ranks(host);
   if (!is_needed) return dismiss(host, "cannot start: " + failed.reason);
   if (phase_ == Phase::BackingOff) return;
+  // If the program has been started before, the fault is this host's, and another may step in.
+  const bool may_move = is_elastic() && attempt_.number > 0;
   const Failure::Place place = roster_.place_of(host);
-  fail({Failure::Kind::Fatal,
+  fail({may_move ? Failure::Kind::Crash : Failure::Kind::Fatal,
         "cannot start on " + place.name + ": " + failed.reason,
         failed.status,
         {},
         place});
-}
-
-void Supervisor::on(const event::AgentLost& lost) {
-  if (phase_ != Phase::Flushing && roster_.agent_of(lost.host) >= Agent::Connecting)
-    lose(lost.host, lost.how);
-}
-
-void Supervisor::dismiss(std::size_t host, const std::string& how) {
-  actions_.emplace_back(action::Dismiss{host});
-  lose(host, how);
-}
-
-void Supervisor::lose(std::size_t host, const std::string& how, Failure::Kind kind) {
-  const bool is_awaited = roster_.is_awaited(host);
-  const bool is_missed = roster_.agent_of(host) == Agent::Busy ||
-                         (phase_ == Phase::Preparing && !layout_ && offered_[host] > 0) ||
-                         ((phase_ == Phase::Outwaiting || phase_ == Phase::Reserving) && has_ranks(host));
-  roster_.lose(host, how, now_);
-  if (is_missed) {
-    fail(Failure::of_agent(has_had_layout_ || is_elastic() ? kind : Failure::Kind::Fatal,
-                           roster_.place_of(host), how));
-  } else if (phase_ == Phase::Connecting && is_awaited) {
-    go_on_connecting();
-  } else {
-    spawn_queued();
-  }
-}
-
-void Supervisor::give_up_on_silent(std::size_t host) {
-  if (!roster_.is_connected(host)) return dismiss(host, "did not answer within " + in_seconds(kAnswerTime));
-  const bool is_busy = roster_.agent_of(host) == Agent::Busy;
-  const bool may_run_on = is_busy && roster_.has_no_lease(host);
-  // Ranks that have failed since the silence began have failed of it.
-  const std::optional<Failure>& cause = attempt_.first_cause;
-  const bool is_echo =
-      cause && cause->kind < Failure::Kind::Crash && attempt_.failed_at >= roster_.last_heard(host);
-  if (may_run_on || (is_busy && is_echo)) attempt_.first_cause.reset();
-
-  actions_.emplace_back(action::Dismiss{host});
-  const std::string how = "has been silent for " + in_seconds(policy_.host_timeout);
-  if (!may_run_on) return lose(host, how);
-  lose(host, how + ", since `muster` was stopped, so its ranks may still be running", Failure::Kind::Fatal);
-}
-
-void Supervisor::mind_hosts() {
-  for (const std::size_t host : roster_.tick()) {
-    if (phase_ != Phase::Flushing) give_up_on_silent(host);
-  }
-  if (!is_elastic() || (phase_ != Phase::Running && phase_ != Phase::Waiting)) return;
-  roster_.call(Roster::Call::Trusted, /*awaited=*/false, now_);
-  spawn_queued();
-  if (!policy_.discovers) return;
-
-  if (phase_ == Phase::Waiting) {
-    if (roster_.offers(Roster::Call::Everyone, now_) != offered_) gather(Roster::Call::Trusted);
-    return;
-  }
-  if (attempt_.running_ranks < std::ssize(attempt_.ranks)) return;  // the job is at its end
-  const std::vector<int> offers = roster_.offers(Roster::Call::Trusted, now_);
-  std::vector<std::string> taken;
-  std::vector<std::string> gained;
-  for (std::size_t host = 0; host < roster_.size(); ++host) {
-    if (has_ranks(host) && layout_->rank_counts[host] > roster_.slots_of(host)) {
-      taken.push_back(roster_.place_of(host).name);
-    } else if (offers[host] > offered_[host]) {
-      gained.push_back(roster_.place_of(host).name);
-    }
-  }
-  if (!taken.empty()) return resize("slots on " + some_of(taken) + " are no longer listed");
-  if (!gained.empty() && !layout_->full && !roster_.is_calling_newcomer())
-    resize("there are new slots on " + some_of(gained));
 }
 
 }  // namespace muster::launcher

@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <limits>
+#include <memory>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -14,12 +15,11 @@
 #include "launcher/console/console.h"
 #include "launcher/console/standard_input.h"
 #include "launcher/network/cipher.h"
-#include "launcher/plan/elastic.h"
 #include "launcher/plan/text.h"
 #include "launcher/pmix/fence_collector.h"
-#include "launcher/spawn/host_script.h"
 #include "launcher/spawn/requeue.h"
 #include "launcher/supervisor/agent_links.h"
+#include "launcher/supervisor/host_listing.h"
 #include "launcher/supervisor/layout.h"
 #include "launcher/supervisor/pace.h"
 #include "launcher/supervisor/summary.h"
@@ -52,6 +52,15 @@ void print_now(const std::string& line) {
   static_cast<void>(os::write_all(STDERR_FILENO, "muster: " + line + "\n"));
 }
 
+/// Returns what has gone wrong, if anything.
+std::optional<std::string> try_to_write(RecordFile& record, const Ledger& ledger,
+                                        std::optional<int> status) try {
+  record.write(ledger, status);
+  return std::nullopt;
+} catch (const Error& error) {
+  return error.what();
+}
+
 /// Turns what happens into events for the Supervisor, and carries out its actions. It decides nothing.
 class Job {
  public:
@@ -59,20 +68,22 @@ class Job {
 
   action::Exit run() {
     if (!plan_.record.empty()) {
-      record_.emplace(plan_.record, job_id_, plan_.streams.keep_files)
-          .write(supervisor_.ledger(), std::nullopt);
+      record_ = std::make_shared<RecordFile>(plan_.record, job_id_, plan_.streams.keep_files);
+      record_->write(supervisor_.ledger(), std::nullopt);
+      recorder_.emplace(loop_);
     }
     for (const std::string& text : plan_.notices) notice(text);
     if (plan_.discovery) {
-      script_.emplace(loop_, plan_, descriptor_limit_,
-                      HostScript::Handlers{[this](const std::string& text) { list_hosts(text); },
-                                           [this](const std::string& problem) { keep_hosts(problem); }});
+      listing_.emplace(loop_, plan_, descriptor_limit_,
+                       HostListing::Handlers{[this](const Event& event) { handle(event); },
+                                             [this](const std::string& warning) { console_.say(warning); }});
     }
     watch_signals();
     handle(event::Launched{});
     keep_ticking();
     loop_.run();
-    if (const auto problem = write_record(exit_.status)) print_now(*problem);
+    if (!record_) return exit_;
+    if (const auto problem = try_to_write(*record_, supervisor_.ledger(), exit_.status)) print_now(*problem);
     return exit_;
   }
 
@@ -93,29 +104,6 @@ class Job {
       handle(event::Tick{console_.is_backed_up()});
       keep_ticking();
     });
-  }
-
-  void list_hosts(const std::string& text) try {
-    if (text == listing_) return;
-    const auto known = std::ssize(plan_.hosts);
-    std::vector<int> slots = relist(plan_, text);
-    listing_ = text;
-    handle(event::Listed{{plan_.hosts.begin() + known, plan_.hosts.end()}, std::move(slots)});
-  } catch (const InputError& error) {
-    keep_hosts(error.what());
-  }
-
-  void keep_hosts(const std::string& problem) {
-    if (!listing_) return handle(event::Refused{{problem}, kExitBadInput});
-    if (problem != last_said_problem_) console_.say(problem + "; the hosts stay as they are");
-    last_said_problem_ = problem;
-  }
-
-  std::optional<std::string> write_record(std::optional<int> status) const try {
-    if (record_) record_->write(supervisor_.ledger(), status);
-    return std::nullopt;
-  } catch (const Error& error) {
-    return error.what();
   }
 
   void handle(const Event& event) {
@@ -177,7 +165,7 @@ class Job {
     const auto ranks = static_cast<int>(layout_.host_of_rank().size());
     for (const std::string& text : placement.notices) notice(text);
     if (attempt_ < 0) {
-      console_.expect(0, ranks);
+      console_.try_files(ranks);
     } else if (ranks != ranks_) {
       notice("the job goes from " + count_of(ranks_, "rank") + " to " + std::to_string(ranks));
     }
@@ -205,20 +193,19 @@ class Job {
     agents_.send(start.host, order);
   }
 
-  // A disk that has filled up since the job began must not end it.
   void turn_to(int attempt) {
     if (std::exchange(attempt_, attempt) >= 0) input_.rewind();
     ranks_ = static_cast<int>(layout_.host_of_rank().size());
     secret_ = random_token(kTokenBytes);
     fences_.reset();
-    loop_.post([this] {
-      if (const auto problem = write_record(std::nullopt)) console_.say(*problem);
+    console_.expect(attempt, ranks_);
+    if (!record_) return;
+    // A disk that has filled up since the job began must not end it, and a slow one must not hold it up.
+    recorder_->submit([this, record = record_, ledger = supervisor_.ledger()]() -> Callback {
+      return [this, problem = try_to_write(*record, ledger, std::nullopt)] {
+        if (problem) console_.say(*problem);
+      };
     });
-    try {
-      if (attempt > 0) console_.expect(attempt, ranks_);
-    } catch (const InputError& error) {
-      console_.say(error.what());
-    }
   }
 
   void perform(const action::Send& message) { agents_.send(message.host, message.message); }
@@ -266,10 +253,9 @@ class Job {
            },
        .on_lost = [this](std::size_t host,
                          const std::string& how) { handle(event::AgentLost{{host, how}}); }}};
-  std::optional<HostScript> script_;
-  std::optional<std::string> listing_;
-  std::string last_said_problem_;
-  std::optional<RecordFile> record_;
+  std::optional<HostListing> listing_;
+  std::shared_ptr<RecordFile> record_;
+  std::optional<SideThread> recorder_;
   int preparations_ = 0;
   // Of the latest attempt that has started ranks.
   int attempt_ = -1;

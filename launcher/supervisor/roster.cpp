@@ -46,7 +46,9 @@ void Roster::set_agent(std::size_t host, Agent agent) {
   if (agent != Agent::Connecting && std::exchange(member.awaited, false)) --awaited_;
   // If a new agent gets through, so has the end of the old one's link.
   if (agent == Agent::Idle) doubts_.erase({member.ranks_gone_by, host});
-  if (agent == Agent::Busy) member.rest = {};
+  if (agent != Agent::Busy) return;
+  member.rest = {};
+  member.has_had_ranks = true;
 }
 
 bool Roster::is_trusted(const Member& member, Time now) const {
@@ -80,10 +82,15 @@ std::vector<std::size_t> Roster::take_queued() {
   return hosts;
 }
 
+bool Roster::is_first_call(std::size_t host) const {
+  return agent_of(host) != Agent::Absent && !is_connected(host) && members_[host].trouble.empty();
+}
+
 bool Roster::is_calling_newcomer() const {
-  return std::ranges::any_of(members_, [](const Member& member) {
-    return (member.agent == Agent::Queued || member.agent == Agent::Connecting) && member.trouble.empty();
-  });
+  for (std::size_t host = 0; host < size(); ++host) {
+    if (is_first_call(host)) return true;
+  }
+  return false;
 }
 
 // The answer to the first pulse after a Hold renews the lease, and the second pulse shows that it has
@@ -120,7 +127,7 @@ std::vector<std::size_t> Roster::tick() {
 void Roster::lose(std::size_t host, const std::string& how, Time now) {
   Member& member = members_[host];
   if (member.agent == Agent::Busy && !member.local) {
-    member.ranks_gone_by = member.heard + policy_.host_timeout;
+    member.ranks_gone_by = has_no_lease(host) ? Time::max() : member.heard + policy_.host_timeout;
     doubts_.emplace(member.ranks_gone_by, host);
   }
   // An agent that has been at work until now was probably killed, and its host is fine.
@@ -130,6 +137,10 @@ void Roster::lose(std::size_t host, const std::string& how, Time now) {
   member.next_call = was_fine ? now : now + member.rest;
   member.pulses_until_leased = 0;
   set_agent(host, Agent::Absent);
+}
+
+std::optional<std::size_t> Roster::lost_without_lease() const {
+  return all_clear() == Time::max() ? std::optional(doubts_.rbegin()->second) : std::nullopt;
 }
 
 bool Roster::blame(std::size_t host, Time now) {
@@ -161,6 +172,17 @@ std::vector<int> Roster::offers(Call whom, Time now) const {
     if (is_connected(host) && wanted) slots[host] = slots_of(host);
   }
   return slots;
+}
+
+std::vector<std::size_t> Roster::newcomers_among(const std::vector<int>& offers) const {
+  std::vector<std::size_t> newcomers;
+  bool any_is_proven = false;
+  for (std::size_t host = 0; host < offers.size(); ++host) {
+    if (offers[host] == 0) continue;
+    any_is_proven |= members_[host].has_had_ranks;
+    if (!members_[host].has_had_ranks) newcomers.push_back(host);
+  }
+  return any_is_proven ? newcomers : std::vector<std::size_t>();
 }
 
 std::vector<Absence> Roster::absences() const {

@@ -50,7 +50,9 @@ class Roster {
   std::vector<std::size_t> take_queued();
   bool awaits_any() const { return awaited_ > 0; }
   bool is_awaited(std::size_t host) const { return members_[host].awaited; }
-  /// Whether a call is under way on a host that has given no trouble.
+  /// Whether a call is under way on this host, and it has given no trouble so far.
+  bool is_first_call(std::size_t host) const;
+  /// The same for any host.
   bool is_calling_newcomer() const;
 
   // Losing them.
@@ -69,6 +71,8 @@ class Roster {
   void lose(std::size_t host, const std::string& how, Time now);
   /// From then on, no rank is left on any host that has been lost.
   Time all_clear() const { return doubts_.empty() ? Time() : doubts_.rbegin()->first; }
+  /// A lost host for which that time never comes, unless a new agent gets through.
+  std::optional<std::size_t> lost_without_lease() const;
 
   // Choosing hosts.
 
@@ -82,6 +86,8 @@ class Roster {
   int slots_of(std::size_t host) const { return members_[host].slots; }
   /// For each host, the slots that it can offer now.
   std::vector<int> offers(Call whom, Time now) const;
+  /// The hosts with an offer that have never had ranks. There are none unless another has.
+  std::vector<std::size_t> newcomers_among(const std::vector<int>& offers) const;
   /// Those that the job wants and has no agent on, with the reasons.
   std::vector<Absence> absences() const;
 
@@ -95,6 +101,7 @@ class Roster {
 
     Agent agent = Agent::Absent;
     bool awaited = false;
+    bool has_had_ranks = false;
     Time heard{};
     std::int64_t silent_ticks = 0;
     int pulses_until_leased = 0;

@@ -83,10 +83,10 @@ void Supervisor::on(std::size_t host, const cluster::RankEnded& ended) {
 
   const os::ExitStatus status{ended.code, ended.signal};
   const Failure failure = Failure::of_rank(ended, roster_.place_of(host));
-  const bool as_told = phase_ == Phase::Killing ||
-                       (attempt_.resize && failure.kind != Failure::Kind::Fatal) ||
+  // Another program may crash on its way out. If one of the runtime does, the others wait for it in vain.
+  const auto least_fault = ledger_.job_uses_runtime() ? Failure::Kind::Crash : Failure::Kind::Fatal;
+  const bool as_told = phase_ == Phase::Killing || (attempt_.resize && failure.kind < least_fault) ||
                        (interruption_ && status.shell_status() == 128 + interruption_->signal);
-  attempt_.all_succeeded &= status.success();
   if (is_preempted(ended)) {
     if (!preemption_) preemption_ = failure.description;
     attempt_.warned |= status.shell_status() != kExitPreempted;

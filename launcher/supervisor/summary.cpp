@@ -46,9 +46,10 @@ Json or_null(const std::optional<T>& value) {
 
 double rounded(Seconds time) { return std::round(time.count() * 1000) / 1000; }
 
-Json json_of(const AttemptRecord& attempt, Time launch) {
+Json json_of(const AttemptRecord& attempt, const Ledger& ledger) {
+  const auto if_reported = [&](auto figure) { return ledger.job_uses_runtime() ? Json(figure) : Json(); };
   const bool is_over = attempt.outcome != Outcome::Running;
-  return {{"start", rounded(attempt.begun - launch)},
+  return {{"start", rounded(attempt.begun - ledger.attempts().front().begun)},
           {"seconds", is_over ? Json(rounded(attempt.ended - attempt.begun)) : Json()},
           {"ranks", attempt.ranks},
           {"hosts", attempt.hosts},
@@ -58,10 +59,10 @@ Json json_of(const AttemptRecord& attempt, Time launch) {
           {"host", or_null(attempt.host)},
           {"resumed_from", or_null(attempt.resumed_from)},
           {"checkpoint", or_null(attempt.checkpoint)},
-          {"last_step", attempt.last_step},
-          {"steps", attempt.steps_done},
-          {"training_seconds", rounded(attempt.training)},
-          {"lost_seconds", rounded(attempt.lost)}};
+          {"last_step", if_reported(attempt.last_step)},
+          {"steps", if_reported(attempt.steps_done)},
+          {"training_seconds", if_reported(rounded(attempt.training))},
+          {"lost_seconds", if_reported(rounded(attempt.lost))}};
 }
 
 }  // namespace
@@ -97,11 +98,12 @@ RecordFile::RecordFile(std::filesystem::path path, std::string job_id, bool requ
   earlier_runs_ = runs.dump();
 }
 
-void RecordFile::write(const Ledger& ledger, std::optional<int> status) const {
+void RecordFile::write(const Ledger& ledger, std::optional<int> status) {
+  const std::scoped_lock lock(mutex_);
+  if (is_final_) return;
+  is_final_ = status.has_value();
   Json attempts = Json::array();
-  for (const AttemptRecord& attempt : ledger.attempts()) {
-    attempts.push_back(json_of(attempt, ledger.attempts().front().begun));
-  }
+  for (const AttemptRecord& attempt : ledger.attempts()) attempts.push_back(json_of(attempt, ledger));
   const Json record = {{"format_version", kRecordFormat},
                        {"job", job_id_},
                        {"began", rounded(began_.time_since_epoch())},

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <chrono>
 #include <filesystem>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -20,8 +22,8 @@ class RecordFile {
   RecordFile(std::filesystem::path path, std::string job_id, bool requeued);
 
   /// Replaces the file, or at the end writes to what is no file, such as a pipe. `status` is the job's, if it
-  /// has ended. Throws Error.
-  void write(const Ledger& ledger, std::optional<int> status) const;
+  /// has ended; after that, nothing more is written. Any thread may call it. Throws Error.
+  void write(const Ledger& ledger, std::optional<int> status);
 
  private:
   std::filesystem::path path_;
@@ -29,6 +31,8 @@ class RecordFile {
   std::chrono::system_clock::time_point began_ = std::chrono::system_clock::now();
   /// A JSON array.
   std::string earlier_runs_ = "[]";
+  std::mutex mutex_;
+  bool is_final_ = false;
 };
 
 }  // namespace muster::launcher

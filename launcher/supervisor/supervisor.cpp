@@ -57,12 +57,13 @@ void Supervisor::on(std::size_t host, cluster::Cancelled) {
 
 void Supervisor::on(std::size_t, cluster::Warned) { heed_warning(); }
 
-// Slurm warns once, so ranks that start later would never hear of it.
+// The warning comes once, so ranks that start later would never hear of it.
 void Supervisor::heed_warning() {
   attempt_.warned = true;
   const bool ranks_can_act = undisturbed() && !attempt_.first_cause;
-  if (!policy_.under_slurm || ranks_can_act || preemption_ || phase_ == Phase::Flushing) return;
-  preemption_ = "Slurm's warning came between two attempts";
+  const bool means_preemption = policy_.under_slurm || ledger_.job_uses_runtime();
+  if (!means_preemption || ranks_can_act || preemption_ || phase_ == Phase::Flushing) return;
+  preemption_ = "SIGUSR1 came between two attempts";
   if (roster_.busy_agents() == 0) end_as_told();
 }
 
@@ -104,6 +105,7 @@ void Supervisor::on(event::TimePassed) {
     case Phase::Preparing:
       return on(event::Refused{{"the hosts did not find each other " + in_time}, kExitHostLost});
     case Phase::Outwaiting: return reserve_port();
+    case Phase::Regrouping: return gather(Roster::Call::Trusted);
     case Phase::Reserving: return dismiss(layout_->master, "did not answer " + in_time);
     case Phase::Inspecting:
     case Phase::Yielding: return abandon_ranks();

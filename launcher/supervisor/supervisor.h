@@ -39,7 +39,8 @@ inline constexpr std::chrono::seconds kHurriedTime{2};
 ///         +------------------------------- BackingOff <-----------------------------+
 ///
 /// An attempt is over, in whatever phase, as soon as no host has any of its processes. The methods for each
-/// stretch have a file of their own: gathering.cpp, running.cpp and ending.cpp.
+/// stretch have a file of their own: gathering.cpp, running.cpp and ending.cpp; and hosts.cpp for all of
+/// them.
 class Supervisor {
  public:
   Supervisor(const std::vector<Host>& hosts, const Policy& policy);
@@ -59,6 +60,7 @@ class Supervisor {
     Connecting,
     Preparing,
     Outwaiting,  ///< the lease of a host that is lost
+    Regrouping,  ///< after an elastic job has lost a host in one of the last two
     Reserving,
     Running,
     Inspecting,  ///< a stuck rank
@@ -92,7 +94,6 @@ class Supervisor {
     /// By rank, once they have been started.
     std::vector<Sighting> ranks{};
     int running_ranks = 0;
-    bool all_succeeded = true;
     StragglerWatch stragglers{};
     std::optional<Failure> first_cause{};
     Time failed_at{};
@@ -121,7 +122,6 @@ class Supervisor {
   void pause();
 
   // gathering.cpp
-  void on(const event::AgentLost& lost);
   void on(const event::Listed& listed);
   void on(const event::Prepared& prepared);
   void on(const event::Refused& refused);
@@ -133,12 +133,18 @@ class Supervisor {
   void go_on_connecting();
   void give_up_connecting();
   void prepare();
+  bool sets_newcomers_aside(const std::string& trouble);
   void wait_for_hosts(const std::string& shortage);
   void reserve_port();
+
+  // hosts.cpp
+  void on(const event::AgentLost& lost);
   void dismiss(std::size_t host, const std::string& how);
   void lose(std::size_t host, const std::string& how, Failure::Kind kind = Failure::Kind::Crash);
   void give_up_on_silent(std::size_t host);
+  void give_back_unlisted();
   void mind_hosts();
+  void follow_the_list();
 
   // running.cpp
   void on(std::size_t host, const cluster::PortReserved& reserved);

@@ -40,7 +40,8 @@ def test_the_stuck_rank_shows_its_backtrace_before_the_report(jobs):
     result = jobs.run("-np", 3, "--hang-timeout", 1, PROBE, "steps=5", "2:hang", "wait-for-others")
     assert result.returncode == 124
     assert re.search(
-        rf"^backtrace of rank 2.*\nmuster: rank 2 on {HOST} has been stuck for .* at step 6, while training\n",
+        r"^backtrace of rank 2.*\n"
+        rf"muster: rank 2 on {HOST} has been stuck for .* at step 6, while training\n",
         result.stdout + result.stderr,
     )
 
@@ -90,6 +91,18 @@ def test_each_attempt_has_its_own_logs_and_a_requeued_job_adds_to_them(jobs):
     logs = [(jobs.folder / f"logs/{attempt}/rank.0/stdout").read_text().split() for attempt in (1, 2)]
     assert logs == [["0.0", "1.0", "2.0"], ["0.1", "1.1", "2.1"]]
     assert [len(run["attempts"]) for run in record_of(jobs)["earlier_runs"]] == [2, 2]
+    assert [attempt["training_seconds"] for attempt in record_of(jobs)["attempts"]] == [None, None]
+
+
+def test_a_restart_does_not_wait_for_its_logs_to_be_created(jobs):
+    slow_file = jobs.folder / "logs/2/rank.0/stdout"
+    slow_file.parent.mkdir(parents=True)
+    os.mkfifo(slow_file)  # opening it blocks until it has a reader
+    script = "touch up$MUSTER_RESTART_COUNT; [ $MUSTER_RESTART_COUNT = 1 ]"
+    job = jobs.start("-np", 1, "--max-restarts", 1, "--output-filename", "logs", "sh", "-c", script)
+    jobs.await_files("up1")
+    assert slow_file.read_text() == ""
+    assert jobs.finish(job).returncode == 0
 
 
 @pytest.mark.parametrize(
@@ -155,3 +168,25 @@ def test_a_discovery_script_that_fails_at_first_is_bad_input(jobs, script, cause
     result = jobs.run("--discover", "./hosts", "true")
     assert result.returncode == 64
     assert cause in result.stderr
+
+
+def test_each_spell_of_a_failing_discovery_script_draws_one_warning(jobs):
+    (jobs.folder / "hosts").write_text("""#!/bin/sh
+    echo >>runs; run=$(wc -l <runs); touch run$run
+    case $run in 2|3|5) echo trouble in run $run >&2; exit 1;; esac
+    echo localhost:1""")
+    (jobs.folder / "hosts").chmod(0o755)
+    flags = ["--discover", "./hosts", "--discover-interval", 0.01]
+    result = jobs.run(*flags, "sh", "-c", "until [ -e run6 ]; do sleep 0.05; done")
+    assert result.returncode == 0
+    assert re.findall(r"run (\d); the hosts stay as they are", result.stderr) == ["2", "5"]
+
+
+def test_an_elastic_job_goes_on_without_hosts_that_it_has_no_descriptors_for(jobs):
+    (jobs.folder / "rsh").write_text("#!/bin/sh\nexit 255\n")
+    (jobs.folder / "rsh").chmod(0o755)
+    hosts = ",".join(["localhost", *(f"host{number}" for number in range(30))])
+    flags = ["-H", hosts, "--min-ranks", 1, "--mca", "plm_rsh_agent", "./rsh"]
+    result = jobs.run(*flags, "true", wrapper=("prlimit", "--nofile=64"))
+    assert result.returncode == 0, result.stderr
+    assert "Too many open files" in result.stderr

@@ -50,6 +50,16 @@ TEST(Elastic, AListedHostKeepsItsPlaceHoweverTheScriptPrintsIt) {
   EXPECT_EQ(plan.hosts.size(), 3U);
 }
 
+TEST(Elastic, APlacementCanBeDescribedAfterHostsHaveBeenAdded) {
+  const Site site;
+  Plan plan = site.plan("--discover ./hosts x");
+  relist(plan, "a:1");
+  const Placement placement = place_on(plan, std::vector{site.hardware}, std::vector<std::size_t>{0});
+  const std::string before = describe_map(plan, placement) + describe_bindings(plan, placement);
+  relist(plan, "a:1\nb:1\nc:1\nd:1\ne:1\nf:1\ng:1\nh:1");
+  EXPECT_EQ(describe_map(plan, placement) + describe_bindings(plan, placement), before);
+}
+
 TEST(Elastic, FlagsThatNeedRestartsBringSome) {
   const Site site;
   for (const std::string flag : {"--standby", "--min-ranks 1", "--discover d"}) {
@@ -63,6 +73,7 @@ TEST(Elastic, FlagsThatNeedRestartsBringSome) {
 TEST(Elastic, RefusesWhatCannotWork) {
   const Site site;
   site.expect_refused("-np 2 --min-ranks 3 x", "--min-ranks 3 is more than -np 2");
+  site.expect_refused("-np 4 --min-ranks 2 --stdin 2 x", "may have only 2 ranks");
   site.expect_refused("--min-ranks 0 x", "--min-ranks");
   site.expect_refused("--min-ranks 1 -np 1 x : -np 1 y", "need a single program");
   site.expect_refused("--discover d -H a x", "cannot go with --host");

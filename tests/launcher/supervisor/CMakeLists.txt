@@ -1,8 +1,8 @@
-add_library(simulation STATIC simulation.cpp)
+add_library(simulation STATIC simulated_hosts.cpp simulation.cpp)
 target_link_libraries(simulation PUBLIC muster::launcher)
 
 muster_test(supervisor_test
-  SOURCES recovery_test.cpp simulation_test.cpp supervisor_test.cpp watch_test.cpp
+  SOURCES elastic_test.cpp recovery_test.cpp simulation_test.cpp supervisor_test.cpp watch_test.cpp
   LIBRARIES simulation)
 
 add_executable(supervisor_scaling scaling.cpp)

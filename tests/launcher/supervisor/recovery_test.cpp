@@ -22,33 +22,7 @@ cluster::RankSigns at_step(int rank, std::int64_t step) {
           .phase = cluster::Phase::Training};
 }
 
-class Recovery : public Scripted {
- protected:
-  void start(const Policy& policy, int count = 2, int spares = 0) {
-    supervisor = Supervisor(hosts(count, spares), policy);
-    start_ranks();
-  }
-
-  /// Ticks, with pulses from the `living`, until something happens or the time is up.
-  Lines pass(std::chrono::seconds time, const std::vector<std::size_t>& living) {
-    for (const Time end = now + time; now < end;) {
-      for (const std::size_t host : living) hear(host, cluster::Pulse{});
-      now += 1s;
-      if (Lines lines = handle(event::Tick{}); !lines.empty()) return lines;
-    }
-    return {};
-  }
-
-  void discover(int least) {
-    supervisor = Supervisor({}, {.max_restarts = 1, .min_ranks = least, .discovers = true});
-    ASSERT_THAT(handle(event::Launched{}), IsEmpty());
-    ASSERT_THAT(handle(event::Listed{hosts(3), {1, 1, 0}}), ElementsAre("a: b: spawn"));
-    hear(0, cluster::Ready{});
-    hear(1, cluster::Ready{});
-    handle(event::Prepared{{1, 1, 0}, 0, /*full=*/false});
-    ASSERT_THAT(hear(0, cluster::PortReserved{0, 5000}), ElementsAre("a: start", "b: start"));
-  }
-};
+using Recovery = Scripted;
 
 TEST_F(Recovery, ASilentHostIsLostAfterTheTimeoutAndNotBefore) {
   start({.max_restarts = 1});
@@ -80,92 +54,6 @@ TEST_F(Recovery, NothingStartsBesideAHostThatFellSilentWithoutALease) {
   hear(1, cluster::Pulse{});  // which it sent an hour ago
   pass(61s, {0});
   EXPECT_THAT(hear(0, cluster::Idle{}), ElementsAre(HasSubstr("may still be running"), "flush"));
-}
-
-TEST_F(Recovery, GoesOnWithoutASilentHostAndCallsItAgainLater) {
-  start({.max_restarts = 3, .min_ranks = 1});
-  pass(61s, {0});
-  EXPECT_THAT(hear(0, cluster::Idle{}), Contains("a: prepare without b: has been silent for 60 s"));
-  EXPECT_THAT(handle(event::Prepared{{1, 0}, 0, false}), ElementsAre("a: reserve"));
-  EXPECT_THAT(hear(0, cluster::PortReserved{1, 5000}), ElementsAre("a: start"));
-  EXPECT_THAT(pass(10s, {0}), ElementsAre("b: spawn"));
-  hear(1, cluster::Ready{});
-  EXPECT_THAT(pass(100s, {0, 1}), IsEmpty());
-  hear(0, RankEnded{0, 0, SIGSEGV});
-  hear(0, cluster::Idle{});
-  EXPECT_THAT(wait(500ms), ElementsAre("a: b: prepare"));
-}
-
-TEST_F(Recovery, ASpareStepsInOnceTheLostHostsLeaseIsOut) {
-  start({.max_restarts = 3, .min_ranks = 2}, 3, 1);
-  handle(event::AgentLost{{1, "was lost"}});
-  EXPECT_THAT(hear(0, cluster::Idle{}), Contains("b: spawn"));
-  EXPECT_THAT(handle(event::AgentLost{{1, "is down"}}), ElementsAre("c: spawn"));
-  EXPECT_THAT(hear(2, cluster::Ready{}), ElementsAre("a: c: prepare without b: is down"));
-  EXPECT_THAT(handle(event::Prepared{{1, 0, 1}, 0}), ElementsAre(HasSubstr("waiting for 60 s")));
-  EXPECT_THAT(wait(60s), ElementsAre("a: reserve"));
-}
-
-TEST_F(Recovery, AHostThatKeepsFailingIsSetAsideUnlessItIsNeeded) {
-  start({.max_restarts = 9, .min_ranks = 2});
-  crash(0);
-  now += 61min;
-  EXPECT_THAT(crash(1), testing::Not(Contains(HasSubstr("set aside"))));
-  EXPECT_THAT(crash(2), Contains(HasSubstr("b keeps failing, so it is set aside for 60 min")));
-  EXPECT_THAT(wait(500ms), ElementsAre("a: prepare"));
-  EXPECT_THAT(handle(event::Refused{{"too few"}, 64, true}), ElementsAre("a: b: prepare"));
-}
-
-TEST_F(Recovery, AHostThatIsLeftOutDismissesItsStandbys) {
-  start({.max_restarts = 9, .standby = true, .min_ranks = 1});
-  crash(0);
-  crash(1);
-  wait(500ms);
-  handle(event::Prepared{{1, 0}, 0});
-  EXPECT_THAT(hear(0, cluster::PortReserved{2, 5000}), ElementsAre("a: start", "b: finish"));
-}
-
-TEST_F(Recovery, AnElasticJobLeavesProcessesThatWillNotDieBehind) {
-  start({.max_restarts = 3, .min_ranks = 1});
-  hear(1, RankEnded{1, 0, SIGSEGV});
-  hear(0, cluster::Idle{});
-  wait(kTerminateTime);
-  EXPECT_THAT(wait(kKillTime + 60s), ElementsAre("b: dismiss", HasSubstr("restarting"), "a: prepare"));
-}
-
-TEST_F(Recovery, GrowsOnceTheNewHostHasAnsweredAndUsesNoRestart) {
-  discover(1);
-  handle(event::Listed{{}, {1, 1, 1}});
-  EXPECT_THAT(pass(1s, {0, 1}), ElementsAre("c: spawn"));
-  EXPECT_THAT(pass(5s, {0, 1}), IsEmpty());
-  hear(2, cluster::Ready{});
-  EXPECT_THAT(pass(1s, {0, 1}),
-              ElementsAre(HasSubstr("new slots on c"), "a: stop SIGTERM", "b: stop SIGTERM"));
-  hear(0, RankEnded{0, 75});
-  hear(1, RankEnded{1, 1});
-  EXPECT_THAT(all_gone(), ElementsAre("a: b: c: prepare"));
-  handle(event::Prepared{{1, 1, 0}, 0});
-  EXPECT_THAT(crash(1), Contains(EndsWith("restarting (1 of 1)")));
-}
-
-TEST_F(Recovery, ANewHostThatLacksTheProgramDisturbsNothing) {
-  discover(1);
-  handle(event::Listed{{}, {1, 1, 1}});
-  pass(1s, {0, 1});
-  EXPECT_THAT(hear(2, cluster::Ready{.obstacles = {{{127, "no program"}}}}), ElementsAre("c: dismiss"));
-  EXPECT_THAT(pass(3s, {0, 1}), IsEmpty());
-}
-
-TEST_F(Recovery, WaitsForHostsOnlySoLong) {
-  discover(2);
-  handle(event::Listed{{}, {1, 0, 0}});
-  EXPECT_THAT(pass(1s, {0, 1}), Contains(HasSubstr("slots on b are no longer listed")));
-  all_gone();
-  handle(event::Refused{{"too few"}, 64, true});
-  EXPECT_THAT(handle(event::Refused{{"too few"}, 64, true}),
-              ElementsAre("too few; waiting for up to 10 min"));
-  EXPECT_THAT(wait(kShortageTime), Contains(HasSubstr("too few hosts for 10 min")));
-  EXPECT_EQ(exit(), "exit 69");
 }
 
 TEST_F(Recovery, ThreeAttemptsWithoutANewerCheckpointEndTheJob) {

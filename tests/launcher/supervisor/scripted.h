@@ -84,6 +84,10 @@ class Scripted : public testing::Test {
     ASSERT_THAT(handle(event::Prepared{{1, 1}, 0, full}), testing::ElementsAre("a: reserve"));
     ASSERT_THAT(hear(0, cluster::PortReserved{0, 5000}), testing::ElementsAre("a: start", "b: start"));
   }
+  void start(const Policy& policy, int count = 2, int spares = 0) {
+    supervisor = Supervisor(hosts(count, spares), policy);
+    start_ranks();
+  }
 
   Lines handle(const Event& event) {
     Lines lines;
@@ -98,6 +102,15 @@ class Scripted : public testing::Test {
     now += time;
     EXPECT_EQ(supervisor.deadline(), now);
     return handle(event::TimePassed{});
+  }
+  /// Ticks, with pulses from the `living`, until something happens or the time is up.
+  Lines pass(std::chrono::seconds time, const std::vector<std::size_t>& living) {
+    for (const Time end = now + time; now < end;) {
+      for (const std::size_t host : living) hear(host, cluster::Pulse{});
+      now += std::chrono::seconds(1);
+      if (Lines lines = handle(event::Tick{}); !lines.empty()) return lines;
+    }
+    return {};
   }
   Lines all_gone() {
     hear(0, cluster::Idle{});

@@ -1,3 +1,4 @@
+// The Simulation's side of `muster`, and the promises that it checks.
 #include "simulation.h"
 
 #include <malloc.h>
@@ -8,16 +9,11 @@
 #include <stdexcept>
 #include <string>
 
-#include <muster/error.h>
-
 namespace muster::launcher {
 namespace {
 
 using namespace std::chrono_literals;
 using Outcome = AttemptRecord::Outcome;
-
-constexpr int kSlots = 2;
-constexpr auto kForEver = 24h * 365;
 
 void require(bool kept, const char* promise, std::source_location where = std::source_location::current()) {
   if (!kept) throw std::logic_error("line " + std::to_string(where.line()) + ": " + promise);
@@ -33,8 +29,6 @@ std::vector<Host> hosts_for(const Simulation::Options& options) {
   }
   return hosts;
 }
-
-std::uint16_t port_for(int attempt) { return static_cast<std::uint16_t>(5000 + attempt); }
 
 std::size_t bytes_of(const Supervisor& supervisor) {
   const auto in_use = [] { return ::mallinfo2().uordblks + ::mallinfo2().hblkhd; };
@@ -79,10 +73,12 @@ Simulation::Result Simulation::run() {
       handle(event::TimePassed{});
     }
   }
-  require(*status_ != 0 || (work_.successes == work_.ranks && !interrupted_), "only success is success");
+  require(*status_ != 0 || (work_.successes == work_.ranks && !work_.broken && !interrupted_),
+          "only success is success");
   check_ledger();
   result_.status = *status_;
   result_.attempts = static_cast<int>(supervisor_.ledger().attempts().size());
+  result_.ranks = work_.ranks;
   result_.bytes = bytes_of(supervisor_);
   return result_;
 }
@@ -160,7 +156,7 @@ void Simulation::perform(const action::SpawnAgents& spawn) {
       say(host, cluster::Ready{});
       pulse(host);
       if (by_chance(options_.faults / 2)) {
-        on_host(host, up_to(chance(0.3) ? 500ms : 30s), [=, this] { kill_agent(host); });
+        on_host(host, up_to(chance(0.3) ? 500ms : options_.span), [=, this] { kill_agent(host); });
       }
     });
   }
@@ -182,8 +178,8 @@ void Simulation::perform(const action::Prepare& prepare) {
     for (int i = 0; i < ranks / kSlots; ++i) rank_counts_[prepare.hosts[i]] = kSlots;
     answer = event::Prepared{rank_counts_, prepare.hosts.front(), ranks == most};
   }
-  after(up_to(1s), [this, answer, attempt = supervisor_.ledger().attempts().size()] {
-    if (attempt == supervisor_.ledger().attempts().size()) post(answer);
+  after(up_to(1s), [this, answer, preparation = ++preparations_] {
+    if (preparation == preparations_) post(answer);
   });
 }
 
@@ -195,7 +191,7 @@ void Simulation::perform(const action::StartRanks& start) {
     for (std::size_t host = 0; host < machines_.size(); ++host) {
       require(!is_alive(host) || !machines_[host].has_processes, "never two live attempts");
     }
-    work_ = {.attempt = start.attempt, .end = now_ + up_to(40s)};
+    work_ = {.attempt = start.attempt, .end = now_ + up_to(options_.span * 4 / 3)};
     for (const int count : rank_counts_) work_.ranks += count;
   }
   require(start.master_port == port_for(work_.attempt), "all hosts are in one attempt");
@@ -236,138 +232,6 @@ void Simulation::perform(action::Pause) {
 void Simulation::perform(action::FlushOutput) {
   require(!std::exchange(flushing_, true), "the job ends once");
   after(up_to(5s), [this] { post(event::OutputFlushed{true}); });
-}
-
-void Simulation::send_up(std::size_t host, int agent, const Event& event) {
-  Machine& machine = machines_[host];
-  machine.last_up = std::max({machine.last_up, machine.cut_until, now_ + up_to(100ms)});
-  after(machine.last_up - now_, [=, this] {
-    if (machines_[host].linked == agent) post(event);
-  });
-}
-
-void Simulation::say(std::size_t host, const cluster::FromAgent& message) {
-  send_up(host, machines_[host].agent, event::Heard{host, message});
-}
-
-void Simulation::send_down(std::size_t host, Step step) {
-  Machine& machine = machines_[host];
-  machine.last_down = std::max({machine.last_down, machine.cut_until, now_ + up_to(100ms)});
-  after(machine.last_down - now_, std::move(step));
-}
-
-// A cut that catches a Hold on its way costs the lease, so none begins while `muster` is stopped.
-void Simulation::cut(std::size_t host, Duration time) {
-  if (backlog_ && options_.faults == 0) return;
-  machines_[host].cut_until = std::max(machines_[host].cut_until, now_ + time);
-}
-
-bool Simulation::is_alive(std::size_t host) {
-  const Machine& machine = machines_[host];
-  if (machine.agent != 0 && !machine.held && now_ >= machine.lease_end) kill_agent(host);
-  return machine.agent != 0;
-}
-
-void Simulation::on_host(std::size_t host, Duration delay, const Step& step) {
-  after(delay, [=, this, agent = machines_[host].agent] {
-    if (is_alive(host) && machines_[host].agent == agent) step();
-  });
-}
-
-void Simulation::pulse(std::size_t host) {
-  cluster::Pulse pulse;
-  for (const int rank : machines_[host].running) {
-    pulse.ranks.push_back(
-        {.rank = rank,
-         .reporting = cluster::Reporting::Runtime,
-         .quiet = std::chrono::floor<std::chrono::milliseconds>(now_ - work_.broken.value_or(now_)),
-         .phase = cluster::Phase::Training,
-         .waiting = work_.broken && rank != work_.stuck_rank});
-  }
-  machines_[host].pulse_sent = now_;
-  say(host, pulse);
-}
-
-void Simulation::start_ranks(std::size_t host, int first_rank) {
-  machines_[host].has_processes = true;
-  machines_[host].running = {first_rank, first_rank + 1};
-  const auto in_this_attempt = [this, host, attempt = work_.attempt](Duration delay, const Step& step) {
-    on_host(host, delay, [=, this] {
-      if (work_.attempt == attempt) step();
-    });
-  };
-  for (const int rank : machines_[host].running) {
-    in_this_attempt(std::max<Duration>(work_.end - now_, 0s), [=, this] {
-      if (!work_.broken) end_rank(host, {rank});
-    });
-    for (const cluster::RankEnded& fault : {cluster::RankEnded{rank, 1}, {rank, 0, SIGSEGV}}) {
-      if (by_chance(options_.faults / 4)) in_this_attempt(up_to(30s), [=, this] { end_rank(host, fault); });
-    }
-    if (!by_chance(options_.faults / 2)) continue;
-    in_this_attempt(up_to(30s), [=, this] {
-      if (work_.broken || std::ranges::count(machines_[host].running, rank) == 0) return;
-      work_.stuck_rank = rank;
-      break_work();
-    });
-  }
-  if (first_rank == 0 && chance(0.7)) say(host, cluster::Checkpointed{"run", ++step_, true});
-  plan_faults(host);
-}
-
-void Simulation::plan_faults(std::size_t host) {
-  if (by_chance(options_.trifles) && work_.attempt == 0)
-    after(up_to(30s), [=, this] { cut(host, up_to(pace_.lease / 2)); });
-  if (by_chance(options_.faults)) {
-    after(up_to(30s), [=, this] { cut(host, chance(0.5) ? kForEver : up_to(3 * pace_.lease)); });
-  }
-}
-
-void Simulation::obey(std::size_t host, const cluster::ToAgent& message) {
-  Machine& machine = machines_[host];
-  const auto soon = [&](Duration delay, int code, int signal) {
-    on_host(host, delay, [=, this, attempt = work_.attempt] {
-      if (work_.attempt == attempt) end_all(host, code, signal);
-    });
-  };
-  if (const auto* request = std::get_if<cluster::ReservePort>(&message)) {
-    say(host, cluster::PortReserved{request->attempt, port_for(request->attempt)});
-  } else if (const auto* stop = std::get_if<cluster::Stop>(&message)) {
-    if (chance(0.9)) stop->abandon ? soon(up_to(3s), 0, stop->signal) : soon(up_to(3s), kExitPreempted, 0);
-  } else if (std::holds_alternative<cluster::Kill>(message) ||
-             std::holds_alternative<cluster::Finish>(message)) {
-    if (!by_chance(options_.faults / 4)) soon(up_to(1s), 0, SIGKILL);
-  } else if (std::holds_alternative<cluster::ShowBacktrace>(message)) {
-    say(host, cluster::BacktraceShown{});
-  } else if (std::holds_alternative<cluster::Hold>(message)) {
-    machine.held = true;
-  } else if (std::holds_alternative<cluster::Renew>(message)) {
-    machine.lease_end = (std::exchange(machine.held, false) ? now_ : machine.pulse_sent) + pace_.lease;
-    on_host(host, pace_.tick, [=, this] { pulse(host); });
-  }
-}
-
-void Simulation::end_rank(std::size_t host, cluster::RankEnded ended) {
-  if (std::erase(machines_[host].running, ended.rank) == 0) return;
-  if (ended.code != 0 || ended.signal != 0) break_work();
-  say(host, ended);
-  const bool leaves_a_daemon = by_chance(options_.faults);
-  if (machines_[host].running.empty() && !leaves_a_daemon) end_all(host, 0, 0);
-}
-
-void Simulation::end_all(std::size_t host, int code, int signal) {
-  for (const int rank : std::exchange(machines_[host].running, {})) {
-    break_work();
-    say(host, cluster::RankEnded{rank, code, signal});
-  }
-  if (std::exchange(machines_[host].has_processes, false)) say(host, cluster::Idle{});
-}
-
-void Simulation::kill_agent(std::size_t host) {
-  Machine& machine = machines_[host];
-  if (!std::exchange(machine.running, {}).empty()) break_work();
-  machine.has_processes = false;
-  if (const int agent = std::exchange(machine.agent, 0))
-    send_up(host, agent, event::AgentLost{{host, "died"}});
 }
 
 }  // namespace muster::launcher

@@ -30,12 +30,16 @@ class Simulation {
     double trifles = 0;
     /// Whether a fault may be a signal that ends the job.
     bool interruptions = true;
+    /// Faults come within so long of an attempt's start, and its work takes about as long.
+    std::chrono::milliseconds span = std::chrono::seconds(30);
     std::function<void(Time, const Action&)> trace{};
   };
 
   struct Result {
     int status = 0;
     int attempts = 0;
+    /// Of the last attempt that had any.
+    int ranks = 0;
     std::int64_t events = 0;
     std::int64_t actions = 0;
     /// The supervisor's own.
@@ -49,6 +53,7 @@ class Simulation {
  private:
   using Step = std::function<void()>;
   using Duration = std::chrono::nanoseconds;
+  static constexpr int kSlots = 2;
 
   struct Machine {
     Time cut_until{};
@@ -78,12 +83,13 @@ class Simulation {
     bool failure_is_known = false;
   };
 
+  static std::uint16_t port_for(int attempt) { return static_cast<std::uint16_t>(5000 + attempt); }
   bool chance(double probability);
   bool by_chance(double expected) { return chance(expected / options_.hosts); }
   Duration up_to(Duration most);
   void after(Duration delay, Step step) { agenda_.emplace(now_ + delay, std::move(step)); }
 
-  // The side of `muster`.
+  // The side of `muster`: simulation.cpp.
   void post(const Event& event);
   void handle(const Event& event);
   void check_ledger() const;
@@ -99,11 +105,12 @@ class Simulation {
   void perform(action::FlushOutput);
   void perform(const action::Exit& exit) { status_ = exit.status; }
 
-  // The links.
+  // The links: simulated_hosts.cpp, like what follows.
   void send_up(std::size_t host, int agent, const Event& event);
   void say(std::size_t host, const cluster::FromAgent& message);
   void send_down(std::size_t host, Step step);
   void cut(std::size_t host, Duration time);
+  void cut_for_ever(std::size_t host);
 
   // The side of the hosts.
   bool is_alive(std::size_t host);
@@ -131,6 +138,7 @@ class Simulation {
   /// What waits for a `muster` that is stopped.
   std::optional<std::deque<Event>> backlog_;
   std::vector<int> rank_counts_;
+  int preparations_ = 0;
   int restarts_reported_ = 0;
   bool listed_ = false;
   bool interrupted_ = false;

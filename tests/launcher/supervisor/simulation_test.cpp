@@ -77,23 +77,27 @@ TEST(Simulation, ShortCutsAndCtrlZCostNothing) {
   }
 }
 
+// Each simulated second costs a pulse for every host, so all times are short.
 TEST(Simulation, GoesOnWithMostOfTenThousandHosts) {
+  const Policy policy{.max_restarts = 100,
+                      .concurrent_starts = 5000,
+                      .fruitless_attempts = 0,
+                      .hang_timeout = 10s,
+                      .host_timeout = 10s,
+                      .min_ranks = 19'000};
   const Simulation::Result result =
       Simulation(
-          {.seed = 3,
-           .hosts = 10'000,
-           .policy = {.max_restarts = 100, .fruitless_attempts = 0, .hang_timeout = 20s, .min_ranks = 19'000},
-           .faults = 0.4,
-           .interruptions = false})
+          {.seed = 2, .hosts = 10'000, .policy = policy, .faults = 0.5, .interruptions = false, .span = 3s})
           .run();
   EXPECT_EQ(result.status, 0);
-  EXPECT_GT(result.attempts, 1);
+  EXPECT_GT(result.attempts, 2);
+  EXPECT_LT(result.ranks, 20'000);
 }
 
 // supervisor_scaling measures the time.
 TEST(Simulation, MemoryAndActionsGrowLinearly) {
-  const Simulation::Result small = Simulation({.hosts = 1000}).run();
-  const Simulation::Result large = Simulation({.hosts = 10'000}).run();
+  const Simulation::Result small = Simulation({.hosts = 1000, .span = 3s}).run();
+  const Simulation::Result large = Simulation({.hosts = 10'000, .span = 3s}).run();
   EXPECT_GT(small.bytes, 1000U);
   EXPECT_LT(large.bytes, 12 * small.bytes);
   EXPECT_LT(large.actions, 2 * large.events);
