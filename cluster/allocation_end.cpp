@@ -113,7 +113,9 @@ std::optional<AllocationEnd::Seconds> AllocationEnd::closing(Seconds needed) {
   if (last_asked_ && Clock::now() - *last_asked_ >= between_questions_) ask();
   if (last_asked_ && !confirmed_ && is_near(needed)) {
     ask();
-    take_answer(std::min<Seconds>(kLongestHoldUp, (*end_ - Clock::now()) / 4));
+    // A job that has outlived its end has been given more time, as after a suspension.
+    const Seconds left = *end_ - Clock::now();
+    take_answer(left > Seconds(0) ? std::min<Seconds>(kLongestHoldUp, left / 4) : kLongestHoldUp);
   }
   confirmed_ = is_near(needed);
   return confirmed_ ? time_left() : std::nullopt;

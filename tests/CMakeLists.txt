@@ -7,10 +7,16 @@ include_directories("${PROJECT_SOURCE_DIR}")
 # muster_test(NAME SOURCES ... LIBRARIES ...) builds a GoogleTest program and registers it with CTest.
 # Properties run on a fixed seed; run the program by hand for a new one.
 function(muster_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "SHARDS" "SOURCES;LIBRARIES")
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock_main rapidcheck)
-  add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
+  if(arg_SHARDS) # for tests that mostly wait: so many processes share them out, side by side
+    math(EXPR last "${arg_SHARDS} - 1")
+    add_test(NAME ${name} COMMAND sh -c "seq 0 ${last} | xargs -P0 -I{} env GTEST_SHARD_INDEX={} \"$@\"" -
+      GTEST_TOTAL_SHARDS=${arg_SHARDS} $<TARGET_FILE:${name}> --gtest_brief=1)
+  else()
+    add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
+  endif()
   set_tests_properties(${name} PROPERTIES TIMEOUT 120 ENVIRONMENT "RC_PARAMS=seed=1")
 endfunction()
 

@@ -9,6 +9,7 @@
 
 #include <muster/checkpoint_options.h>
 
+#include "os/awake_clock.h"
 #include "runtime/checkpoint/requests.h"
 #include "runtime/checkpoint/run_folder.h"
 #include "runtime/checkpoint/saver.h"
@@ -48,7 +49,7 @@ class Keeper final : public detail::Voter {
   Seconds time_to_save() const override;
 
  private:
-  using Clock = std::chrono::steady_clock;
+  using Clock = os::AwakeClock;
 
   void write(const formats::Manifest& manifest, const std::map<std::string, StateDict>& states, bool again);
   void conclude();

@@ -8,6 +8,7 @@
 
 #include <ATen/ATen.h>
 
+#include "os/awake_clock.h"
 #include "runtime/checkpoint/entries.h"
 #include "runtime/checkpoint/tensor_bytes.h"
 
@@ -53,7 +54,7 @@ Agreement::Watch::~Watch() {
 }
 
 std::optional<Agreement::Request> Agreement::Watch::request(Voter::Seconds time_to_save) {
-  const auto now = std::chrono::steady_clock::now();
+  const auto now = os::AwakeClock::now();
   longest_step_ =
       std::max<Voter::Seconds>(longest_step_, now - std::exchange(last_asked_, now).value_or(now));
   std::optional<std::string> reason = signals_->reason(longest_step_ + time_to_save);

@@ -9,6 +9,7 @@
 #include <muster/error.h>
 #include <rapidcheck/gtest.h>
 
+#include "os/awake_clock.h"
 #include "tests/scratch_folder.h"
 #include "tests/throws.h"
 
@@ -120,6 +121,11 @@ TEST(AllocationEnd, NoticesALimitThatWasRaisedBeforeItActs) {
   EXPECT_EQ(slurm.calls(), 1U);
 }
 
+TEST(AllocationEnd, AsksBeforeItActsOnAnEndThatHasPassedDuringASuspension) {
+  const FakeSlurm slurm("echo 7 2:00:00");
+  EXPECT_FALSE(AllocationEnd(slurm.with({{"SLURM_JOB_END_TIME", unix_time_in(-10min)}})).closing(1s));
+}
+
 TEST(AllocationEnd, NoticesALimitThatWasLowered) {
   const FakeSlurm slurm("echo 7 UNLIMITED");
   AllocationEnd end(slurm.with(), ago(1h), 10ms);
@@ -148,6 +154,20 @@ TEST(AllocationEnd, IsHandedToRanksThatHaveNoSqueue) {
   variables = slurm.with();
   add_slurm_end_time(variables);
   EXPECT_EQ(variables, slurm.with());
+}
+
+// It measures the steps and saves by which the margin is reckoned.
+TEST(AwakeClock, CountsALongWaitButNotAStop) {
+  const auto measure = [] {
+    const auto began = os::AwakeClock::now();
+    std::this_thread::sleep_for(1200ms);
+    const auto waited = os::AwakeClock::now() - began;
+    // NOLINTNEXTLINE(bugprone-command-processor)
+    const int status = std::system("kill -STOP $PPID; sleep 1.5; kill -CONT $PPID");
+    const auto left_out = ago(0s) - os::AwakeClock::now();
+    std::_Exit(status == 0 && waited > 300ms && left_out > 1s ? 0 : 1);
+  };
+  EXPECT_EXIT(measure(), testing::ExitedWithCode(0), "");
 }
 
 TEST(AskingSlurm, SaysWhyThereIsNoAnswer) {
