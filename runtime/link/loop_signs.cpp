@@ -1,6 +1,7 @@
 #include "runtime/link/loop_signs.h"
 
 #include <atomic>
+#include <map>
 #include <mutex>
 #include <utility>
 
@@ -15,6 +16,35 @@ std::atomic<bool> a_loop_leads = false;
 
 std::int64_t shown_step() { return cluster::own_vitals().step; }
 
+// A program may keep an iterator that it uses only now and then, as for a batch of validation. So the phase
+// of a loop lapses when a step begins that is not its own.
+class LoopPhases {
+ public:
+  static LoopPhases& of_process() {
+    static LoopPhases& phases = *new LoopPhases;  // a static iterator may outlive any static of ours
+    return phases;
+  }
+
+  void show(const LoopSigns* loop, Phase phase) {
+    const std::scoped_lock lock(mutex_);
+    phases_.try_emplace(loop, phase).first->second.change_to(phase);
+  }
+
+  void end(const LoopSigns* loop) {
+    const std::scoped_lock lock(mutex_);
+    phases_.erase(loop);
+  }
+
+  void end_all_but(const LoopSigns* loop) {
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(phases_, [loop](const auto& entry) { return entry.first != loop; });
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<const LoopSigns*, InPhase> phases_;
+};
+
 // The steps of a program that has shown no loop. Backward may run on a thread of its own.
 class ModelSigns {
  public:
@@ -28,6 +58,7 @@ class ModelSigns {
     if (!learning || !counts_steps_) return phase_.reset();
     begin_step();
     phase_->change_to(Phase::Training);
+    LoopPhases::of_process().end_all_but(nullptr);
   }
 
   // The time up to the next forward goes to the loader, as a rule, and so belongs to a step.
@@ -61,6 +92,7 @@ class ModelSigns {
 }  // namespace
 
 LoopSigns::~LoopSigns() {
+  LoopPhases::of_process().end(this);
   if (leads_) a_loop_leads = false;
 }
 
@@ -68,22 +100,21 @@ void LoopSigns::fetching(bool learning, std::optional<std::int64_t> number) {
   end_step();
   cluster::progress();
   learning_ = learning;
-  const Phase phase = learning ? Phase::Loading : Phase::Validating;
-  if (!phase_) phase_.emplace(phase);
-  phase_->change_to(phase);
+  LoopPhases::of_process().show(this, learning ? Phase::Loading : Phase::Validating);
   if (learning && !leads_ && running_engines == 0 && !a_loop_leads.exchange(true)) {
     leads_ = true;
     ModelSigns::of_process().make_way();
   }
-  if (learning && leads_) cluster::show_step(number.value_or(shown_step() + 1));
+  if (!learning || !leads_) return;
+  cluster::show_step(number.value_or(shown_step() + 1));
+  LoopPhases::of_process().end_all_but(this);
 }
 
 void LoopSigns::fetched() {
   cluster::progress();
   if (!learning_) return;
   in_step_ = leads_;
-  if (leads_) return phase_->change_to(Phase::Training);
-  phase_.reset();
+  leads_ ? LoopPhases::of_process().show(this, Phase::Training) : LoopPhases::of_process().end(this);
 }
 
 void LoopSigns::ran_out() {
@@ -111,6 +142,7 @@ void RunSigns::fetching(std::int64_t steps_done) {
   if (!leads_) return;
   if (!in_step_) cluster::show_step(steps_done + 1);
   phase_.change_to(Phase::Loading);
+  LoopPhases::of_process().end_all_but(nullptr);
 }
 
 void RunSigns::fetched() {

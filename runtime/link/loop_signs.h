@@ -9,7 +9,7 @@
 /// the steps; without one, the outermost loop over batches; and in a program without either, the model.
 namespace muster::link {
 
-/// Shows a loop over batches in the vitals, while it lives.
+/// Shows a loop over batches in the vitals, while it lives, and until a step begins elsewhere.
 class LoopSigns {
  public:
   LoopSigns() = default;
@@ -27,7 +27,6 @@ class LoopSigns {
  private:
   void end_step();
 
-  std::optional<cluster::InPhase> phase_;
   bool learning_ = false;
   bool leads_ = false;
   bool in_step_ = false;

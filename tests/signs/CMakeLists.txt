@@ -1,4 +1,4 @@
-muster_test(backtrace_test SOURCES backtrace_test.cpp LIBRARIES muster::signs)
+muster_test(backtrace_test SHARDS 4 SOURCES backtrace_test.cpp LIBRARIES muster::signs)
 target_compile_options(backtrace_test PRIVATE -g -O0)
 
 muster_ranks_test(vitals_test SOURCES vitals_test.cpp WORLDS 1-auto 2-shm 2-gloo)

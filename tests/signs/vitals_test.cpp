@@ -144,6 +144,24 @@ TEST_F(RunningVitals, FollowAPlainLoop) {
   EXPECT_EQ(steps_done(), 1);
 }
 
+TEST_F(RunningVitals, AreNotHeldByIteratorsThatAreKept) {
+  DataLoader train = loader_of(2);
+  DataLoader held_out = loader_of(3);
+  const auto without_grad = [](const auto& action) {
+    const at::NoGradGuard no_grad;
+    return action();
+  };
+  auto scored = without_grad([&] { return held_out.begin(); });
+  const auto trained = train.begin();
+  note("loop");
+  without_grad([&] { return ++scored; });
+  note("scoring");
+  Engine(world()).run(std::vector{1}, [&](int) { note("engine"); });
+  note("after");
+  EXPECT_THAT(note.entries, ElementsAre("loop: training 1", "scoring: validating 1", "engine: training 1",
+                                        "after: at other work 1"));
+}
+
 TEST_F(RunningVitals, CountTheBatchesOfJoinOverEpochs) {
   const std::vector<Batch> own(world().rank() == 0 ? 2 : 1, {at::ones({1}), at::ones({1}), 1});
   for (int epoch = 0; epoch < 2; ++epoch) {
