@@ -1,17 +1,13 @@
 #pragma once
 
 #include <chrono>
-#include <ctime>
 #include <utility>
 
 namespace muster::cluster {
 
-/// CLOCK_BOOTTIME, which goes on while the host is suspended. All processes of a host agree on it.
-inline std::chrono::nanoseconds time_since_boot() {
-  timespec now{};
-  ::clock_gettime(CLOCK_BOOTTIME, &now);
-  return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
-}
+/// The host's CLOCK_BOOTTIME, which goes on while it is suspended. All its processes agree on this, also in a
+/// container that has a clock of its own.
+std::chrono::nanoseconds time_since_boot();
 
 /// A process that looks at the time every kPulseInterval, and finds that more than this has passed, has been
 /// stopped or starved.

@@ -9,6 +9,7 @@
 #include <charconv>
 #include <csignal>
 #include <cstdint>
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <sstream>
@@ -48,14 +49,17 @@ struct Standing {
   char state = '?';
   pid_t parent = 0;
   pid_t group = 0;
+  unsigned flags = 0;
 };
 
 std::optional<Standing> standing_of(pid_t pid) {
   const std::string line = read_in_proc(pid, "stat");
   std::istringstream fields(line.substr(line.rfind(')') + 1));  // a process's name may hold any byte
   Standing standing;
-  if (!(fields >> standing.state >> standing.parent >> standing.group)) return std::nullopt;
-  return standing;
+  int unused = 0;
+  fields >> standing.state >> standing.parent >> standing.group >> unused >> unused >> unused >>
+      standing.flags;
+  return fields ? std::optional(standing) : std::nullopt;
 }
 
 bool is_in_mask(pid_t pid, const std::string& name, int signal) {
@@ -108,6 +112,18 @@ std::vector<pid_t> all_processes() {
 bool is_alive(pid_t pid) {
   const std::optional<Standing> standing = standing_of(pid);
   return standing && standing->state != 'Z';
+}
+
+bool is_exiting(pid_t pid) {
+  constexpr unsigned kExiting = 4;  // PF_EXITING
+  return (standing_of(pid).value_or(Standing{}).flags & kExiting) != 0;
+}
+
+bool has_lost_its_program(pid_t pid) {
+  std::error_code gone;
+  const std::string path = std::filesystem::read_symlink("/proc/" + std::to_string(pid) + "/exe", gone);
+  // A container's runtime may run from memory, which has never had a name.
+  return path.ends_with(" (deleted)") && !path.starts_with("/memfd:");
 }
 
 bool ignores(pid_t pid, int signal) { return is_in_mask(pid, "SigIgn", signal); }

@@ -34,6 +34,10 @@ std::vector<pid_t> all_processes();
 
 // These are false of a process that is gone.
 bool is_alive(pid_t pid);
+/// Whether its main thread has left the program, while the kernel may still be freeing what it held.
+bool is_exiting(pid_t pid);
+/// Whether the file of its program has been removed, or replaced, since it started.
+bool has_lost_its_program(pid_t pid);
 bool ignores(pid_t pid, int signal);
 bool catches(pid_t pid, int signal);
 /// Whether a variable that the process was started with has this value.

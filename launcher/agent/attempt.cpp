@@ -174,11 +174,11 @@ void Attempt::check_backtraces() {
   });
 }
 
-/// Not before the ranks have started up, which the standbys would slow down.
+/// Not before the ranks have resumed and done a step, which the standbys would slow down.
 void Attempt::consider_standbys() {
   const auto is_under_way = [](const auto& entry) {
     const RankLink& link = entry.second.rank->link;
-    return link.is_linked() && link.vitals() && link.vitals()->phase != cluster::Phase::Starting;
+    return link.is_linked() && link.vitals() && link.vitals()->steps_done > 0;
   };
   if (!start_.standby || suspended_ || !std::ranges::all_of(members_, is_under_way)) return;
   start_.standby = false;

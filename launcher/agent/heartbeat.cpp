@@ -1,11 +1,14 @@
 #include "launcher/agent/heartbeat.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstdlib>
 #include <filesystem>
@@ -22,11 +25,19 @@ constexpr const char* kNoHeartbeat = "/dev/null";
 /// A new folder looks abandoned until it is locked, so an agent that starts at the same time may remove it.
 constexpr int kMostTries = 10;
 
-bool has_room(const char* folder) {
-  struct statvfs disk{};
+/// The agent looks at the files with every pulse. If that waited for a file server, its lease would run out.
+bool is_local(const struct statfs& disk) {
+  constexpr unsigned kZfs = 0x2fc12fc1;
+  constexpr auto kKinds = std::to_array<unsigned>(
+      {TMPFS_MAGIC, EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, kZfs});
+  return std::ranges::find(kKinds, static_cast<unsigned>(disk.f_type)) != kKinds.end();
+}
+
+bool is_suitable(const char* folder) {
+  struct statfs disk{};
   // A file system that has no limit gives zeros.
-  return ::statvfs(folder, &disk) == 0 && (disk.f_blocks == 0 || disk.f_bavail > 0) &&
-         (disk.f_files == 0 || disk.f_favail > 1);
+  return ::statfs(folder, &disk) == 0 && is_local(disk) && (disk.f_blocks == 0 || disk.f_bavail > 0) &&
+         (disk.f_files == 0 || disk.f_ffree > 1);
 }
 
 os::FileDescriptor open_folder(const std::filesystem::path& path) {
@@ -55,7 +66,7 @@ HeartbeatFolder::HeartbeatFolder() {
   const std::string prefix =
       "muster-heartbeats-" + std::to_string(std::hash<std::string>()(os::host_identity())) + "-";
   for (const char* parent : std::initializer_list<const char*>{std::getenv("TMPDIR"), "/tmp", "/dev/shm"}) {
-    if (!parent || *parent != '/' || !has_room(parent)) continue;
+    if (!parent || *parent != '/' || !is_suitable(parent)) continue;
     remove_abandoned(parent, prefix);
     for (int tries = 0; tries < kMostTries; ++tries) {
       std::string path = std::string(parent) + "/" + prefix + "XXXXXX";
@@ -80,15 +91,19 @@ std::string HeartbeatFolder::new_path() {
   return path_.empty() ? kNoHeartbeat : path_ + "/" + std::to_string(paths_given_++);
 }
 
+FileStamp stamp_of(const std::string& path) {
+  struct stat file{};
+  if (::stat(path.c_str(), &file) != 0) return {};
+  return {file.st_ino, file.st_size, file.st_ctim.tv_sec, file.st_ctim.tv_nsec};
+}
+
 HeartbeatFile::~HeartbeatFile() {
   if (path_ != kNoHeartbeat) ::unlink(path_.c_str());
 }
 
 bool HeartbeatFile::was_touched() {
-  struct stat file{};
-  if (path_ == kNoHeartbeat || ::stat(path_.c_str(), &file) != 0) return false;
-  const decltype(last_seen_) seen{file.st_ino, file.st_size, file.st_ctim.tv_sec, file.st_ctim.tv_nsec};
-  return std::exchange(last_seen_, seen) != seen;
+  const FileStamp seen = path_ == kNoHeartbeat ? FileStamp() : stamp_of(path_);
+  return seen != FileStamp() && std::exchange(last_seen_, seen) != seen;
 }
 
 }  // namespace muster::launcher

@@ -14,7 +14,8 @@ namespace muster::launcher {
 /// two processes ends removes it. If both are killed at once, the next agent on this host does.
 class HeartbeatFolder {
  public:
-  /// In the first of TMPDIR, /tmp and /dev/shm that has room. If none has, the ranks' files are /dev/null.
+  /// In the first of TMPDIR, /tmp and /dev/shm that is local and has room. If none is, the ranks' files are
+  /// /dev/null.
   HeartbeatFolder();
   HeartbeatFolder(const HeartbeatFolder&) = delete;
   HeartbeatFolder& operator=(const HeartbeatFolder&) = delete;
@@ -28,6 +29,11 @@ class HeartbeatFolder {
   os::FileDescriptor lock_;
   int paths_given_ = 0;
 };
+
+/// What changes when a file is touched, written or replaced: its inode, size and time of change.
+using FileStamp = std::tuple<ino_t, off_t, std::int64_t, std::int64_t>;
+/// Zeros if there is no such file.
+FileStamp stamp_of(const std::string& path);
 
 /// A file that a rank may create, touch, write or replace, to show that it gets on.
 class HeartbeatFile {
@@ -43,8 +49,7 @@ class HeartbeatFile {
 
  private:
   std::string path_;
-  /// Its inode, size and time of change.
-  std::tuple<ino_t, off_t, std::int64_t, std::int64_t> last_seen_{};
+  FileStamp last_seen_{};
 };
 
 }  // namespace muster::launcher

@@ -34,6 +34,8 @@ class RankLauncher {
   /// What this host has, and what it lacks for each program.
   cluster::Ready survey() const;
 
+  /// The file that a program's command names now.
+  std::optional<std::string> path_of(int program) const;
   /// All of a rank's variables but those that lead it to the agent and to PMIx.
   cluster::Variables variables_for(const cluster::Start& start, int local_rank) const;
   /// Throws std::system_error.
@@ -43,7 +45,6 @@ class RankLauncher {
   cluster::Obstacle explain(const std::system_error& error, int program) const;
 
  private:
-  std::optional<std::string> path_of(int program) const;
   std::vector<cluster::Obstacle> obstacles_to(int program) const;
 
   cluster::Assign job_;

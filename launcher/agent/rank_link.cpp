@@ -63,6 +63,8 @@ bool RankLink::signal(int number) const {
 
 bool RankLink::catches(int signal) const { return socket_ && os::catches(pid_, signal); }
 
+bool RankLink::is_exiting() const { return socket_ && os::is_exiting(pid_); }
+
 void RankLink::admit(RankDoor::Caller caller) {
   catch_up();
   if (socket_ || caller.hello.rank != rank_ || caller.hello.world_size != world_size_) return;

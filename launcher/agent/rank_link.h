@@ -49,6 +49,7 @@ class RankLink {
   /// Signals the main thread of the linked program, if there is one, and returns whether that was done.
   bool signal(int number) const;
   bool catches(int signal) const;
+  bool is_exiting() const;
 
  private:
   struct Unmap {

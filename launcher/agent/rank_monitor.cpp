@@ -77,7 +77,9 @@ void RankMonitor::note_progress(Time now) {
 }
 
 RankMonitor::Time RankMonitor::frozen_for(Time now) const {
-  const Time pulseless = has_vitals() && now - pulse_at_ >= kLatePulse ? now - pulse_at_ : Time(0);
+  // The kernel ends the pulse, and closes the link only when it has freed the memory, which may take minutes.
+  const bool lacks_pulse = has_vitals() && now - pulse_at_ >= kLatePulse && !link_.is_exiting();
+  const Time pulseless = lacks_pulse ? now - pulse_at_ : Time(0);
   if (!stopped_at_) return pulseless;
   return std::max<Time>({pulseless, now - *stopped_at_, std::chrono::milliseconds(1)});
 }

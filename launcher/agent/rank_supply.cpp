@@ -23,13 +23,14 @@ std::vector<cluster::RankMessage> changes_between(cluster::Variables from, const
   return changes;
 }
 
-/// Whether a standby is all there, and can run.
+/// Whether a standby is all there, can run, and runs what a new process would.
 bool is_sound(Rank& rank, const std::vector<os::Descendant>& processes) {
   rank.link.catch_up();
   if (rank.link.programs() > 0 && !rank.link.is_linked()) return false;
   return std::ranges::none_of(processes, [leader = rank.process.pid](const os::Descendant& process) {
     return (process.pid == leader && process.state == 'Z') ||
-           ((process.branch == leader || process.group == leader) && process.state == 'T');
+           ((process.branch == leader || process.group == leader) &&
+            (process.state == 'T' || os::has_lost_its_program(process.pid)));
   });
 }
 
@@ -79,8 +80,9 @@ void RankSupply::stand_by(cluster::Start start) {
       // Nothing may lead it to the attempt that is running.
       for (const char* name : {"MASTER_PORT", "PMIX_NAMESPACE", "PMIX_RANK"}) variables.erase(name);
       variables[cluster::kStandbyVariable] = "1";
+      const FileStamp program = program_of(local_rank);
       rank->process = launcher_.start(expected_, local_rank, variables);
-      standbys_.emplace(local_rank, Standby{std::move(rank), std::move(variables)});
+      standbys_.emplace(local_rank, Standby{std::move(rank), std::move(variables), program});
     }
   } catch (const std::system_error&) {
     dismiss_standbys();  // the running attempt may need what they hold
@@ -118,12 +120,17 @@ cluster::Variables RankSupply::variables_for(const Rank& rank, const cluster::St
   return variables;
 }
 
+FileStamp RankSupply::program_of(int local_rank) const {
+  return stamp_of(launcher_.path_of(expected_.ranks.at(local_rank).program).value_or(""));
+}
+
 /// A process may have acted on any of this already.
 bool RankSupply::fits(int local_rank, const cluster::Start& start) const {
   if (start.ranks.size() != expected_.ranks.size()) return false;
   return cluster::RankOrder::fields(start.ranks[local_rank]) ==
              cluster::RankOrder::fields(expected_.ranks[local_rank]) &&
-         start.program_sizes == expected_.program_sizes && start.stdin_rank == expected_.stdin_rank;
+         start.program_sizes == expected_.program_sizes && start.stdin_rank == expected_.stdin_rank &&
+         standbys_.at(local_rank).program == program_of(local_rank);
 }
 
 }  // namespace muster::launcher

@@ -56,10 +56,12 @@ class RankSupply {
     std::unique_ptr<Rank> rank;
     /// Those that it was started with.
     cluster::Variables variables;
+    FileStamp program;
   };
 
   std::unique_ptr<Rank> new_rank(const cluster::Start& start, int local_rank);
   cluster::Variables variables_for(const Rank& rank, const cluster::Start& start, int local_rank) const;
+  FileStamp program_of(int local_rank) const;
   bool fits(int local_rank, const cluster::Start& start) const;
   template <class Condition>
   void dismiss_if(const Condition& condition);

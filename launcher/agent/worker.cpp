@@ -103,6 +103,7 @@ class Worker {
       supply_->dismiss_standbys();
       on(cluster::Kill{});
     }
+    if (std::exchange(owes_warning_, false)) on(cluster::Notify{SIGUSR1});
     check_lease();
   }
 
@@ -199,7 +200,10 @@ class Worker {
   void on(os::Signal signal) {
     if (signal.number == SIGCHLD) return reap(signal.sender);
     if (signal.number == SIGTERM) return link_.send(cluster::Cancelled{});
-    if (signal.number == SIGUSR1) link_.send(cluster::Warned{});
+    if (signal.number == SIGUSR1) {
+      link_.send(cluster::Warned{});
+      owes_warning_ = !attempt_;
+    }
     on(cluster::Notify{signal.number});
   }
 
@@ -251,6 +255,8 @@ class Worker {
   std::optional<SideThread> prober_;
   /// Empty while the agent is idle.
   std::optional<Attempt> attempt_;
+  /// Slurm's warning has found no ranks. A Start may be on its way, whose sender counts on them to get it.
+  bool owes_warning_ = false;
   bool closing_ = false;
   std::optional<std::string> fault_;
 };

@@ -2,23 +2,28 @@
 
 #include <poll.h>
 #include <pthread.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <csignal>
 #include <cstdlib>
+#include <cstring>
+#include <list>
 #include <map>
 #include <mutex>
 #include <string>
-#include <system_error>
 #include <thread>
+#include <vector>
 
 #include <muster/error.h>
 
 #include "cluster/backstop.h"
 #include "cluster/rank_link.h"
 #include "os/local_socket.h"
+#include "os/service_thread.h"
 
 namespace muster::link {
 namespace {
@@ -39,6 +44,9 @@ struct AgentLink {
   std::atomic<int> descriptor = -1;
   ino_t inode = 0;
   std::map<std::string, std::int64_t> checkpoints;
+  /// Each value that `environ` has been given, and the text of the new variables.
+  std::list<std::vector<char*>> environments;
+  std::list<std::string> variables;
 };
 
 // Threads use it up to the end of the process.
@@ -71,26 +79,24 @@ void keep_pulse() {
   }
 }
 
-/// Returns false if no thread can be had.
-bool start_pulse() {
-  sigset_t all;
-  sigset_t before;
-  ::sigfillset(&all);
-  ::pthread_sigmask(SIG_SETMASK, &all, &before);
-  bool started = true;
-  try {
-    std::thread(keep_pulse).detach();
-  } catch (const std::system_error&) {
-    started = false;
+/// The agent's page stays as it is, whatever this process does from now on.
+void unshare_vitals() {
+  if (cluster::own_vitals_descriptor() < 0) return;
+  void* const page = &cluster::own_vitals();
+  std::array<char, sizeof(cluster::Vitals)> content;
+  std::memcpy(content.data(), page, content.size());
+  if (::mmap(page, cluster::kVitalsBytes, PROT_READ | PROT_WRITE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1,
+             0) == page) {
+    std::memcpy(page, content.data(), content.size());
   }
-  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  return started;
 }
 
-/// A forked copy is not the rank, and must not keep the link open when the rank has left.
+/// A forked copy is not the rank. It must neither keep the link open when the rank has left, nor hide with
+/// its own work that the rank is stuck.
 void leave_link() {
   if (const int socket = own_link().socket(); socket >= 0) ::close(socket);
   own_link().descriptor = -1;
+  unshare_vitals();
 }
 
 /// Nothing unless `muster` is the innermost launcher: another one's ranks inherit its variables too.
@@ -106,11 +112,23 @@ std::optional<cluster::Hello> own_hello(cluster::Variables variables) {
   }
 }
 
+/// setenv() would free or shift the list while threads that the program has started may be reading it.
+void replace_variable(const std::string& name, const std::optional<std::string>& value) {
+  const std::string start = name + '=';
+  std::vector<char*>& entries = own_link().environments.emplace_back();
+  for (char** entry = environ; *entry; ++entry) {
+    if (!std::string_view(*entry).starts_with(start)) entries.push_back(*entry);
+  }
+  if (value) entries.push_back(own_link().variables.emplace_back(start + *value).data());
+  entries.push_back(nullptr);
+  std::atomic_ref(environ).store(entries.data());
+}
+
 /// What a wrapper or the program has set by itself stands, as it would have after an ordinary start.
 void apply(const cluster::Change& change) {
   const char* const now = std::getenv(change.name.c_str());
   if (now ? change.from != now : change.from.has_value()) return;
-  change.to ? ::setenv(change.name.c_str(), change.to->c_str(), 1) : ::unsetenv(change.name.c_str());
+  replace_variable(change.name, change.to);
 }
 
 /// Returns false if the agent hangs up instead.
@@ -143,7 +161,7 @@ void join() {
   own_link().inode = inode_of(socket.get());
   own_link().descriptor = socket.release();
   ::pthread_atfork(nullptr, nullptr, leave_link);
-  if (!start_pulse()) leave_link();  // or it would look frozen
+  if (!os::start_service_thread(keep_pulse)) leave_link();  // or it would look frozen
 }
 
 /// Links are not followed: the name must stay the same when the folder has vanished.

@@ -17,11 +17,13 @@
 //   known=FOLDER       prints "known STEP" or "known none"
 //   say=TEXT  env=NAME  read (a line of stdin)  flood (stdout, for ever)
 //   touch=FILE (it holds the process's id)  await=FILE  sleep=MS  run=COMMAND
-//   fork               leaves a copy of itself behind
+//   fork               leaves a copy of itself behind; with `fork=steps`, one that runs steps
+//   end-main-thread    as the kernel does first when a process exits
 //   close              closes all descriptors but the standard three
 //   exit=STATUS  raise=SIGNAL (a number)
 
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -164,7 +166,8 @@ class Probe {
       {"await", [](Text file) { while (!std::filesystem::exists(file)) std::this_thread::sleep_for(milliseconds(5)); }},
       {"sleep", [](Text time) { std::this_thread::sleep_for(milliseconds(std::stoi(time))); }},
       {"run", [](Text command) { if (std::system(command.c_str()) != 0) std::exit(1); }},  // NOLINT
-      {"fork", [](Text) { if (::fork() == 0) sleep_for_ever(); }},
+      {"fork", [this](Text word) { if (::fork() == 0) obey(word.empty() ? "hang" : word); }},
+      {"end-main-thread", [](Text) { ::syscall(SYS_exit, 0); }},
       {"close", [](Text) { ::closefrom(STDERR_FILENO + 1); }},
       {"exit", [](Text status) { std::exit(std::stoi(status)); }},
       {"raise", [](Text signal) { std::raise(std::stoi(signal)); }},

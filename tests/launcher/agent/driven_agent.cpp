@@ -35,7 +35,7 @@ DrivenAgent::DrivenAgent(const std::string& script, const Options& options)
   to_agent_ = std::move(in.write_end);
   from_agent_ = std::move(output.read_end);
   send(cluster::Assign{.programs = {{.command = {"sh", "-c", script}, .directory = folder_.path()}},
-                       .environment = {{"PATH", PROBE_FOLDER ":/usr/bin:/bin"}},
+                       .environment = {{"PATH", ".:" PROBE_FOLDER ":/usr/bin:/bin"}},
                        .pulse_interval = 20ms,
                        .lease = options.lease});
   if (options.lease > 0ms) send(cluster::Hold{});

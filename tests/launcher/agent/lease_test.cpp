@@ -85,6 +85,16 @@ TEST(Lease, IsKeptByTheRanksIfTheWholeAgentIsFrozen) {
   EXPECT_THAT(text_of(agent.folder() / "said"), HasSubstr("its agent has stalled for too long"));
 }
 
+TEST(Lease, HoldsForARankWhoseClockIsAhead) {
+  if (may_not_run("unshare -rTf true")) GTEST_SKIP() << "no privilege to make a time namespace";
+  DrivenAgent agent("exec unshare -rTf --boottime 9999 rank_probe touch=ready await=go sleep=300",
+                    {.lease = 1min});
+  start_on_lease(agent);
+  agent.folder().write("go", "");
+  const auto ended = agent.next<RankEnded>();
+  EXPECT_EQ(std::tie(ended.code, ended.signal), std::tuple(0, 0));
+}
+
 TEST(Lease, CostsNothingWhenTheWholeJobIsSuspended) {
   DrivenAgent agent("exec rank_probe touch=ready await=go", {.lease = 4s});
   const pid_t program = start_on_lease(agent);

@@ -68,16 +68,17 @@ TEST(Signs, ShowAStoppedDescendantWhichDelaysNoRestart) {
   EXPECT_FALSE(os::is_alive(program));
 }
 
-TEST(Signs, ShowAMissingPulseButExcuseADebugger) {
-  DrivenAgent agent("exec rank_probe touch=ready{rank} hang");
-  agent.send(DrivenAgent::orders(2));
+TEST(Signs, ShowAMissingPulseButExcuseADebuggerAndASlowExit) {
+  DrivenAgent agent("exec rank_probe touch=ready{rank} 2:end-main-thread hang");
+  agent.send(DrivenAgent::orders(3));
+  agent.await([exiting = agent.await_process("ready2")] { return !os::is_alive(exiting); });
   const auto halt = [](pid_t thread) {
     ASSERT_EQ(::ptrace(PTRACE_SEIZE, thread, 0, 0), 0);
     ASSERT_EQ(::ptrace(PTRACE_INTERRUPT, thread, 0, 0), 0);
     ASSERT_EQ(::waitpid(thread, nullptr, __WALL), thread);
   };
   // Of rank 0 only the pulse stops, which the state of its process does not show.
-  for (const std::string rank : {"0", "1"}) {
+  for (const std::string rank : {"2", "1", "0"}) {
     const std::string pid = std::to_string(agent.await_process("ready" + rank));
     for (const auto& thread : std::filesystem::directory_iterator("/proc/" + pid + "/task")) {
       if (rank == "1" || thread.path().filename() != pid) halt(std::stoi(thread.path().filename()));
@@ -85,6 +86,15 @@ TEST(Signs, ShowAMissingPulseButExcuseADebugger) {
   }
   const auto signs = agent.await_signs([](const auto& ranks) { return ranks[0].frozen > 1200ms; });
   EXPECT_EQ(std::tie(signs[1].quiet, signs[1].frozen), std::tuple(0ms, 0ms));
+  EXPECT_EQ(std::tie(signs.at(2).reporting, signs.at(2).frozen), std::tuple(Reporting::Runtime, 0ms));
+}
+
+TEST(Signs, AreNotThoseOfAForkedCopy) {
+  DrivenAgent agent("exec rank_probe steps=2 fork=steps hang");
+  agent.send(DrivenAgent::orders(1));
+  const auto signs =
+      agent.await_signs([](const auto& ranks) { return ranks[0].step > 2 && ranks[0].quiet > 300ms; });
+  EXPECT_EQ(std::tie(signs[0].reporting, signs[0].step), std::tuple(Reporting::Runtime, 3));
 }
 
 TEST(Signs, ExcuseARankWhoseOutputWaits) {
@@ -150,6 +160,19 @@ TEST(Heartbeats, LeaveNothingBehind) {
     agent.await_end();
     EXPECT_TRUE(std::filesystem::is_empty(agent.folder() / "tmp")) << end;
   }
+}
+
+TEST(Heartbeats, AreOnNoFileSystemThatMayBeAServers) {
+  if (may_not_run("unshare -rm true")) GTEST_SKIP() << "no privilege to mount";
+  DrivenAgent agent(
+      "stat -f -c %T $(dirname $MUSTER_HEARTBEAT_FILE)",
+      {.wrapper = {"unshare", "-rm", "sh", "-c", "mount -t ramfs odd $TMPDIR && exec \"$@\"", "-"}});
+  agent.send(DrivenAgent::orders(1));
+  EXPECT_EQ(agent.next<RankEnded>().code, 0);
+  agent.next<Idle>();
+  EXPECT_NE(agent.out, "ramfs\n");
+  agent.hang_up();
+  agent.await_end();
 }
 
 TEST(Heartbeats, NeedNoRoomOnDisk) {

@@ -91,8 +91,8 @@ TEST(Standby, IsAdoptedBeforeItHasCalled) {
   EXPECT_EQ(agent.await_process("joined1"), standby);
 }
 
-TEST(Standby, WaitsUntilAllRanksAreUnderWay) {
-  DrivenAgent agent("exec rank_probe touch=started{rank}.{attempt} join 1:await=go steps");
+TEST(Standby, WaitsUntilAllRanksHaveDoneAStep) {
+  DrivenAgent agent("exec rank_probe touch=started{rank}.{attempt} join phase=4 1:await=go steps");
   agent.send(with_standby(2));
   agent.await_signs([](const auto& ranks) {
     return ranks[0].step > 50 && ranks[1].reporting == Reporting::Runtime && ranks[1].quiet > 250ms;
@@ -119,6 +119,43 @@ TEST(Standby, IsReplacedIfItDoesNotFit) {
     EXPECT_NE(agent.await_process("joined0.1"), standby);
     agent.await([&] { return DrivenAgent::processes().size() == 2 + 2 * next.ranks.size(); });
   }
+}
+
+TEST(Standby, IsReplacedIfItsProgramHasBeen) {
+  const auto install = [](const std::filesystem::path& program, const std::filesystem::path& place) {
+    std::filesystem::remove(place);
+    std::filesystem::copy_file(program, place);
+  };
+  for (const std::string replaced : {"sh", "rank_probe"}) {
+    DrivenAgent agent(std::string("./") + kMarksItsWay + "; true");
+    const std::filesystem::path probe = std::filesystem::path(PROBE_FOLDER) / "rank_probe";
+    install(probe, agent.folder() / "rank_probe");
+    agent.send(with_standby(1));
+    const pid_t standby = agent.await_process("started0.1");
+    // This `sh` comes first in the PATH, and the old one stays where it is.
+    install(replaced == "sh" ? "/bin/sh" : probe, agent.folder() / replaced);
+    fail_attempt(agent);
+    agent.send(DrivenAgent::orders(1, 1));
+    EXPECT_NE(agent.await_process("joined0.1"), standby) << replaced;
+  }
+}
+
+TEST(Standby, LeavesTheAgentWithNoMoreDescriptorsOrFilesAfterManyAttempts) {
+  DrivenAgent agent(std::string("touch $MUSTER_HEARTBEAT_FILE; exec ") + kMarksItsWay);
+  const auto count = [](const std::filesystem::path& folder) {
+    return std::distance(std::filesystem::directory_iterator(folder), {});
+  };
+  std::vector<std::pair<long, long>> held;
+  for (int attempt = 0; attempt < 8; ++attempt) {
+    agent.send(attempt % 2 == 0 ? with_standby(1, attempt) : DrivenAgent::orders(1, attempt));
+    agent.await_process(attempt % 2 == 0 ? "started0." + std::to_string(attempt + 1)
+                                         : "joined0." + std::to_string(attempt));
+    fail_attempt(agent);
+    if (attempt % 2 == 0) continue;
+    held.emplace_back(count("/proc/" + std::to_string(DrivenAgent::worker()) + "/fd"),
+                      count(*std::filesystem::directory_iterator(agent.folder() / "tmp")));
+  }
+  EXPECT_THAT(held, testing::Each(testing::Pair(held[0].first, 0)));
 }
 
 TEST(Standby, IsReplacedWithoutAWordIfItHasDiedOrIsStopped) {

@@ -4,11 +4,12 @@ import time
 
 import pytest
 
-from harness import MUSTER
+from harness import BUILD, MUSTER, wait_until
 from testbed.batch import BatchJob, salloc
 
 pytestmark = pytest.mark.usefixtures("slurm")
 
+PROBE = BUILD / "tests" / "bin" / "rank_probe"
 # Two ranks on two nodes, and room for more jobs beside them.
 SMALL = ["--ntasks=2", "--gres=none"]
 WAIT = "while :; do sleep 0.05; done 2>/dev/null"
@@ -46,6 +47,15 @@ def test_a_plain_program_that_the_warning_ends_runs_again_and_its_log_goes_on(re
         assert (status, runs_in(out)) == (0, ["run 0", "run 0", "run 1", "run 1"]), out
         assert f"muster: requeued Slurm job {job.id}\n" in out
         assert "restarting" not in out
+
+
+def test_a_warning_between_two_attempts_is_not_lost(remote):
+    """Should it be late, it ends the fourth attempt instead."""
+    program = "[ $MUSTER_RESTART_COUNT = 3 ] && exec sleep 600"
+    job = BatchJob(remote, "--max-restarts", 9, "sh", "-c", program, flags=SMALL)
+    wait_until(lambda: job.out.exists() and "(3 of 9)" in job.out.read_text(), "three failures", timeout=60)
+    remote.shell("head", f"scancel --signal=USR1 {job.id}")
+    assert job.await_rest()["Restarts"] == "1", job.out.read_text()
 
 
 def test_a_job_is_requeued_once_however_often_and_by_whom(remote):
@@ -117,13 +127,24 @@ def test_ranks_are_told_when_the_allocation_ends(remote):
     assert before - 3 <= int(end) - (26 * 3600 + 180) <= time.time() + 1
 
 
-def test_the_warning_of_sbatch_and_the_time_limit_itself_bring_a_job_back(remote):
-    """Slurm acts on both when it next looks at time limits, which is twice a minute."""
+def suspend_a_job_beyond_its_timeouts(remote):
+    timeouts = ("--host-timeout", 6, "--hang-timeout", 6, "--max-restarts", 0)
+    job = BatchJob(remote, *timeouts, PROBE, "steps=1", "touch=up{rank}", "steps-until=go", flags=SMALL)
+    remote.await_files("up0", "up1")
+    remote.shell("head", f"scontrol suspend {job.id}; sleep 7; scontrol resume {job.id}; sleep 1")
+    (remote.folder / "go").touch()
+    return job.outcome()
+
+
+def test_the_warning_of_sbatch_and_the_time_limit_bring_a_job_back_and_a_suspension_costs_nothing(remote):
+    """Slurm looks at time limits only twice a minute, so the suspension fills the wait."""
     (remote.folder / "saved").touch()
     (warned,) = start_jobs(remote, SAVING, "warned", flags=["--signal=USR1@120"])
     (timed_out,) = start_jobs(remote, PLAIN, "timed_out", flags=["--signal=B:CONT@1"])
     remote.shell("head", f"scontrol update job {warned.id} TimeLimit=2")
     remote.shell("head", f"scontrol update job {timed_out.id} EndTime=now+2")
+    status, out = suspend_a_job_beyond_its_timeouts(remote)
+    assert status == 0, out
     await_saving(remote, warned)
     for job in (warned, timed_out):
         record = job.await_rest()
