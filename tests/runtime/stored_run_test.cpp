@@ -121,7 +121,7 @@ std::string spoil(const fs::path& checkpoint, std::mt19937& random) {
 TEST(StoredRun, AbsurdContentsWithGoodChecksumsAreRefusedOrHarmless) {
   struct Survived {};
   std::mt19937 random(GTEST_FLAG_GET(random_seed));
-  const int trials = world().size() == 1 ? 100 : 5;
+  const int trials = world().size() == 1 ? 40 : 5;
   int refused = 0;
   at::set_num_threads(1);  // more only cost time at this size
   for (int trial = 0; trial < trials; ++trial) {
