@@ -6,6 +6,12 @@
 #include <cerrno>
 
 namespace muster::launcher {
+namespace {
+
+/// About what `muster` needs to hold an Output, beside its bytes.
+constexpr std::int64_t kCostOfAMessage = 64;
+
+}  // namespace
 
 void OutputRelay::add(int rank, cluster::Stream stream, os::FileDescriptor pipe) {
   watch(sources_.emplace_back(loop_, rank, stream, std::move(pipe)));
@@ -14,6 +20,11 @@ void OutputRelay::add(int rank, cluster::Stream stream, os::FileDescriptor pipe)
 void OutputRelay::acknowledge(cluster::Stream stream) {
   ++window(stream).credit;
   serve(window(stream));
+}
+
+void OutputRelay::allow_overdraft(std::int64_t bytes) {
+  overdraft_ = bytes;
+  for (Window& window : windows_) serve(window);
 }
 
 void OutputRelay::when_closed(Callback callback) {
@@ -51,7 +62,7 @@ void OutputRelay::watch(Source& source) {
 }
 
 void OutputRelay::serve(Window& window) {
-  while (window.credit > 0 && !window.ready.empty()) {
+  while ((window.credit > 0 || overdraft_ > 0) && !window.ready.empty()) {
     Source& source = *window.ready.front();
     window.ready.pop_front();
     const ssize_t sent = forward(source);
@@ -83,7 +94,7 @@ ssize_t OutputRelay::forward(Source& source) {
   std::array<char, cluster::kChunkSize> buffer;
   const ssize_t size = ::read(source.pipe.fd(), buffer.data(), buffer.size());
   if (size > 0) {
-    --window(source.stream).credit;
+    if (--window(source.stream).credit < 0) overdraft_ -= size + kCostOfAMessage;
     link_.send(cluster::Output{source.rank, source.stream, std::string(buffer.data(), size)});
   }
   return size;

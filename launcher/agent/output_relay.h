@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <deque>
 #include <set>
 #include <utility>
@@ -21,6 +22,8 @@ class OutputRelay {
   void add(int rank, cluster::Stream stream, os::FileDescriptor pipe);
   /// `muster` has taken one Output.
   void acknowledge(cluster::Stream stream);
+  /// Sends up to so many more bytes than `muster` has room for, in place of any earlier allowance.
+  void allow_overdraft(std::int64_t bytes);
   /// Calls back once all pipes have been read to their ends, unless drain() comes first.
   void when_closed(Callback callback);
   /// Sends what the pipes hold, and closes them. It overdraws the window to do so: a restart should not wait
@@ -60,6 +63,7 @@ class OutputRelay {
   LinkToSupervisor& link_;
   std::deque<Source> sources_;
   std::array<Window, 2> windows_;
+  std::int64_t overdraft_ = 0;
   std::size_t closed_sources_ = 0;
   Callback on_closed_;
 };

@@ -35,6 +35,8 @@ cluster::Probed answer_to(const cluster::Probe& probe) {
   }
   return probed;
 }
+/// Is kept for a `muster` that is stopped, so that the ranks need not stop too.
+constexpr std::int64_t kOutputWhileHeld = 16 << 20;
 
 class Worker {
  public:
@@ -134,6 +136,7 @@ class Worker {
   }
 
   void on(cluster::Renew) {
+    if (lease_.is_held()) output_.allow_overdraft(0);
     const Moment now = clock_.now();
     const std::optional<Moment> asked_at = std::exchange(asked_at_, std::nullopt);
     if (lease_.is_held() || asked_at) lease_.renew(lease_.is_held() ? now : *asked_at);
@@ -149,6 +152,7 @@ class Worker {
 
   void on(cluster::Hold) {
     lease_.hold();
+    output_.allow_overdraft(kOutputWhileHeld);
     check_lease();
   }
 

@@ -3,8 +3,11 @@
 import os
 import signal
 import sys
+from pathlib import Path
 
 import pytest
+
+from harness import wait_until
 
 # Prints each signal that it gets. After SIGUSR2 it takes those that are still pending, and exits with 0.
 LISTENER = (
@@ -123,3 +126,17 @@ def test_a_program_whose_wrapper_died_first_is_told_to_stop_and_not_just_killed(
     program = "trap 'echo saved; exit' TERM; sleep 600 & kill $PPID; wait"
     result = jobs.run("-np", 1, "sh", "-c", 'sh -c "$0"; echo not reached', program)
     assert (result.returncode, result.stdout) == (143, "saved\n")
+
+
+def test_the_ranks_go_on_writing_after_ctrl_z(jobs):
+    script = "touch up; until [ -e go ]; do sleep 0.01; done; seq 500000; touch written"
+    # With job control, since the kernel does not stop a process group that no shell could continue.
+    job = jobs.start("-np", 1, "sh", "-c", script, wrapper=("bash", "-mc", '"$@" & wait -f $!', "bash"))
+    jobs.await_files("up")
+    launcher = jobs.pid_of("muster")
+    os.kill(launcher, signal.SIGTSTP)
+    wait_until(lambda: "stopped" in Path(f"/proc/{launcher}/status").read_text(), "muster to stop")
+    (jobs.folder / "go").touch()
+    jobs.await_files("written")
+    os.kill(launcher, signal.SIGCONT)
+    assert jobs.finish(job).stdout.split() == [str(number + 1) for number in range(500_000)]
