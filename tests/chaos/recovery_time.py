@@ -19,7 +19,7 @@ from harness import MUSTER, wait_until
 
 KILLS = 10
 # Enough for standbys to have loaded their data.
-STEPS_BETWEEN = 80
+STEPS_BETWEEN = 55
 
 
 def ranks_below(pid: int) -> list[int]:
