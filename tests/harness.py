@@ -3,6 +3,7 @@
 import os
 import select
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -10,6 +11,12 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("MUSTER_BUILD_DIR", ROOT / "build")).resolve()
 MUSTER = BUILD / "bin" / "muster"
 PROBE = BUILD / "tests" / "bin" / "rank_probe"
+# A wrapper that runs a command in a process group of its own, as a shell does. Ctrl-Z stops no other.
+AS_SHELL_JOB = (
+    sys.executable,
+    "-c",
+    "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:], process_group=0))",
+)
 
 
 def run(*command, timeout=60, **options):

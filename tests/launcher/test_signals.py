@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import wait_until
+from harness import AS_SHELL_JOB, wait_until
 
 # Prints each signal that it gets. After SIGUSR2 it takes those that are still pending, and exits with 0.
 LISTENER = (
@@ -130,8 +130,7 @@ def test_a_program_whose_wrapper_died_first_is_told_to_stop_and_not_just_killed(
 
 def test_the_ranks_go_on_writing_after_ctrl_z(jobs):
     script = "touch up; until [ -e go ]; do sleep 0.01; done; seq 500000; touch written"
-    # With job control, since the kernel does not stop a process group that no shell could continue.
-    job = jobs.start("-np", 1, "sh", "-c", script, wrapper=("bash", "-mc", '"$@" & wait -f $!', "bash"))
+    job = jobs.start("-np", 1, "sh", "-c", script, wrapper=AS_SHELL_JOB)
     jobs.await_files("up")
     launcher = jobs.pid_of("muster")
     os.kill(launcher, signal.SIGTSTP)

@@ -3,7 +3,7 @@
 import json
 import time
 
-from harness import PROBE, wait_until
+from harness import AS_SHELL_JOB, PROBE, wait_until
 
 CUT, MEND = "ip link set eth0 down", "ip link set eth0 up"
 QUICK_SSH = ("--mca", "plm_rsh_args", "-o ConnectTimeout=2")
@@ -39,8 +39,7 @@ def test_the_ranks_of_a_silent_host_are_gone_before_the_job_goes_on_without_it(r
 def test_a_short_cut_and_ctrl_z_cost_nothing(remote):
     flags = ("-H", "node1,node2", "--host-timeout", 5, "--hang-timeout", 5)
     words = ("touch=up{rank}", "steps-until=done")
-    # With job control, since the kernel does not stop a process group that no shell could continue.
-    job = remote.start(*flags, PROBE, *words, wrapper=("bash", "-mc", '"$@" & wait -f $!', "bash"))
+    job = remote.start(*flags, PROBE, *words, wrapper=AS_SHELL_JOB)
     remote.await_files("up0", "up1")
     remote.shell("node2", f"{CUT}; sleep 1; {MEND}")  # the cut under test
     remote.signal("head", "muster", "TSTP")
