@@ -170,7 +170,8 @@ void Supervisor::exit() {
   const bool made_way = terminated ? status_ == kExitPreempted || status_ == 128 + SIGTERM
                                    : status_ == kExitPreempted && !interruption_;
   if (policy_.requeue && policy_.under_slurm && made_way) {
-    exit.requeue_for = terminated ? SIGTERM : attempt_.warned ? SIGUSR1 : 0;
+    const int warning = attempt_.warned ? SIGUSR1 : 0;
+    exit.requeue_for = terminated ? SIGTERM : warning;
   }
   actions_.emplace_back(exit);
   enter(Phase::Done);

@@ -87,7 +87,7 @@ Layout::Progress Layout::prepare(const action::Prepare& order) {
   try {
     if (is_elastic || !surveys_.empty()) place_ranks(order);
   } catch (const InputError& error) {
-    const bool more_would_help = is_elastic && dynamic_cast<const Shortage*>(&error);
+    const bool more_would_help = is_elastic && dynamic_cast<const Shortage*>(&error) != nullptr;
     if (more_would_help) add_absences();
     if (more_would_help || troubles.empty()) troubles.add("", "", error.what(), kExitBadInput);
     if (more_would_help) return {.outcome = troubles.refusal(/*shortage=*/true)};

@@ -51,7 +51,7 @@ void Roster::set_agent(std::size_t host, Agent agent) {
   member.has_had_ranks = true;
 }
 
-bool Roster::is_trusted(const Member& member, Time now) const {
+bool Roster::is_trusted(const Member& member, Time now) {
   return now >= member.aside_until && (member.agent >= Agent::Idle || member.trouble.empty());
 }
 

@@ -118,7 +118,7 @@ class Roster {
   };
 
   void add(const Host& host);
-  bool is_trusted(const Member& member, Time now) const;
+  static bool is_trusted(const Member& member, Time now);
 
   std::vector<Member> members_;
   Policy policy_;
