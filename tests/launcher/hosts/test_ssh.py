@@ -56,8 +56,10 @@ def test_local_and_remote_ranks_get_the_same_environment(remote):
     assert (local["DISPLAY"], far.get("DISPLAY")) == (":0", None)
     differing = {name for name in local | far if local.get(name) != far.get(name)}
     of_the_rank = ("RANK", "LOCAL_", "GROUP_RANK", "ROLE_RANK", "OMPI_COMM_", "PMIX_", "OMP_NUM_THREADS")
+    of_the_agent = ("MUSTER_AGENT_", "MUSTER_HEARTBEAT_FILE")
     assert all(
-        name.startswith((*of_the_rank, "SSH_", "DISPLAY")) or "IFNAME" in name for name in differing
+        name.startswith((*of_the_rank, *of_the_agent, "SSH_", "DISPLAY")) or "IFNAME" in name
+        for name in differing
     ), differing
     expected = {"RANK": 2, "WORLD_SIZE": 3, "LOCAL_RANK": 1, "LOCAL_WORLD_SIZE": 2, "GROUP_RANK": 1}
     expected |= {"GROUP_WORLD_SIZE": 2, "ROLE_RANK": 2, "ROLE_WORLD_SIZE": 3, "MASTER_ADDR": "10.77.0.254"}
