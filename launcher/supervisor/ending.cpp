@@ -113,6 +113,11 @@ void Supervisor::on(std::size_t host, cluster::Idle) {
 
 void Supervisor::end_attempt() {
   const std::optional<Failure> cause = std::exchange(attempt_.first_cause, std::nullopt);
+  // The runtime was about to make way, and Slurm will not warn the next attempt.
+  if (cause && attempt_.warned && !preemption_ && policy_.under_slurm && ledger_.job_uses_runtime() &&
+      cause->kind != Failure::Kind::Fatal) {
+    preemption_ = "Slurm had warned it before the failure";
+  }
   if (interruption_ || preemption_) {
     if (cause) report(cause->description, cause->rank);
     return end_as_told();

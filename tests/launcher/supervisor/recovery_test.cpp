@@ -107,6 +107,15 @@ TEST_F(Recovery, AWarningBetweenAttemptsIsNotLost) {
   EXPECT_EQ(exit(), "exit 75, requeue " + std::to_string(SIGUSR1));
 }
 
+TEST_F(Recovery, NorIsOneThatTheRuntimeCrashesOn) {
+  start({.max_restarts = 3, .under_slurm = true});
+  hear(0, cluster::Checkpointed{"run", 10, true});
+  hear(0, cluster::Warned{});
+  hear(1, RankEnded{1, 0, SIGSEGV});
+  all_gone();
+  EXPECT_EQ(exit(), "exit 75");
+}
+
 TEST_F(Recovery, SavingAfterAFailureIsNoPreemption) {
   start({.max_restarts = 3});
   hear(1, RankEnded{1, 0, SIGSEGV});
