@@ -41,7 +41,8 @@ def test_a_terminal_gets_a_bar_that_fits_it(tmp_path, ranks):
     assert bars, shown
     assert all(len(bar) < 90 for bar in bars)
     assert re.search(r"\rtest  step \d+/79 \[#*\.*\]", shown), shown
-    assert re.search(r"\r\x1b\[K\[[\d:]+\] epoch 1  step 12/12  test/accuracy .*\r\n$", shown), shown
+    last_lines = r"epoch 1  step 12/12  test/accuracy .*\r\n(muster: .* was spent training\r\n)?$"
+    assert re.search(r"\r\x1b\[K\[[\d:]+\] " + last_lines, shown), shown
 
 
 def test_a_pipe_gets_plain_lines_from_rank_0_alone(tmp_path, small_data):
