@@ -166,6 +166,27 @@ struct StateAccess {
   Function save_share{};  // if it is sharded
 };
 
+void load_through(const StateAccess& access, optim::Optimizer& optimizer, const torch::nn::Module& module,
+                  StateDict left) {
+  if (left.erase("kind." + access.kind) == 0) {
+    const StateDict kinds = checkpoint::entries_under(left, "kind.");
+    throw InputError("it was " + (kinds.empty() ? "of another kind" : kinds.begin()->first) + " and is now " +
+                     access.kind);
+  }
+  for (std::size_t group = 0; group < optimizer.param_groups().size(); ++group) {
+    const auto rate = checkpoint::number_in<double>(left, rate_name(group));
+    if (!std::isfinite(rate) || rate < 0) throw InputError(c10::str("'", rate_name(group), "' is ", rate));
+    optimizer.param_groups()[group].options().set_lr(rate);
+    left.erase(rate_name(group));
+  }
+  for (const auto& [prefix, member] : parameters_by_prefix(optimizer, module)) {
+    optimizer.state().erase(member.parameter.unsafeGetTensorImpl());
+    if (checkpoint::entries_under(left, prefix).empty()) continue;  // it has had no gradient yet
+    access.load(member, prefix, left);
+  }
+  if (!left.empty()) throw InputError("'" + left.begin()->first + "' was saved but is not in the optimizer");
+}
+
 Stateful stateful_through(const StateAccess& access, optim::Optimizer& optimizer,
                           const torch::nn::Module& module) {
   const auto save_by = [&](const StateAccess::Function& save) -> std::function<StateDict()> {
@@ -181,25 +202,8 @@ Stateful stateful_through(const StateAccess& access, optim::Optimizer& optimizer
       return saved;
     };
   };
-  const auto load = [&optimizer, &module, access](StateDict left) {
-    if (left.erase("kind." + access.kind) == 0) {
-      const StateDict kinds = checkpoint::entries_under(left, "kind.");
-      throw InputError("it was " + (kinds.empty() ? "of another kind" : kinds.begin()->first) +
-                       " and is now " + access.kind);
-    }
-    for (std::size_t group = 0; group < optimizer.param_groups().size(); ++group) {
-      const auto rate = checkpoint::number_in<double>(left, rate_name(group));
-      if (!std::isfinite(rate) || rate < 0) throw InputError(c10::str("'", rate_name(group), "' is ", rate));
-      optimizer.param_groups()[group].options().set_lr(rate);
-      left.erase(rate_name(group));
-    }
-    for (const auto& [prefix, member] : parameters_by_prefix(optimizer, module)) {
-      optimizer.state().erase(member.parameter.unsafeGetTensorImpl());
-      if (checkpoint::entries_under(left, prefix).empty()) continue;  // it has had no gradient yet
-      access.load(member, prefix, left);
-    }
-    if (!left.empty())
-      throw InputError("'" + left.begin()->first + "' was saved but is not in the optimizer");
+  const auto load = [&optimizer, &module, access](const StateDict& saved) {
+    load_through(access, optimizer, module, saved);
   };
   return {.save = save_by(access.save),
           .load = load,

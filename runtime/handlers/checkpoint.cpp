@@ -28,7 +28,8 @@ void Checkpoint::attach_to(Engine& engine) const {
   engine.on(Event::Settled, [&engine, keeper, by_epochs](const State& state) {
     keeper->conclude_if_ended();
     const bool ends = state.outcome != Outcome::Running;
-    if (!ends && !keeper->is_due(state.step) && !(by_epochs && state.epoch_step == 0)) return;
+    const bool due = ends || keeper->is_due(state.step) || (by_epochs && state.epoch_step == 0);
+    if (!due) return;
     const cluster::InPhase saving(cluster::Phase::Saving);
     checkpoint::without_drawing(engine.world().device(), [&] { engine.fire(Event::Saving); });
     keeper->save(state.step, engine.parts());

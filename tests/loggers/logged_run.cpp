@@ -186,6 +186,16 @@ void record_values(muster::Engine& trainer, const Words& words) {
   trainer.record("inf", -kInfinity);
 }
 
+void disturb(muster::Engine& trainer, const Words& words, const fs::path& folder) {
+  const State& state = trainer.state();
+  if (words.has("every") && (state.step == words.number("wait_at") || state.step == words.number("crash_at")))
+    wait_for_the_last_save(folder, state.step, words.number("every"));
+  if (state.step == words.number("wait_at") && trainer.world().rank() == 0) wait_for_the_test(folder);
+  if (state.step == words.number("crash_at")) std::raise(SIGKILL);
+  if (state.step == words.number("fail_at")) throw muster::Error("a failure");
+  if (state.step == words.number("suspend_at")) trainer.suspend("the test asks");
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -245,15 +255,7 @@ int main(int argc, char** argv) try {
     trainer.attach(muster::Mlflow(folder, options));
   }
 
-  trainer.on(Event::IterationStarted, [&](const State& state) {
-    if (words.has("every") &&
-        (state.step == words.number("wait_at") || state.step == words.number("crash_at")))
-      wait_for_the_last_save(folder, state.step, words.number("every"));
-    if (state.step == words.number("wait_at") && world.rank() == 0) wait_for_the_test(folder);
-    if (state.step == words.number("crash_at")) std::raise(SIGKILL);
-    if (state.step == words.number("fail_at")) throw muster::Error("a failure");
-    if (state.step == words.number("suspend_at")) trainer.suspend("the test asks");
-  });
+  trainer.on(Event::IterationStarted, [&] { disturb(trainer, words, folder); });
   trainer.on(Event::IterationCompleted, [&] { record_values(trainer, words); });
   trainer.on(Event::Completed, [&] { trainer.record("final", static_cast<double>(words.number("offset"))); });
   trainer.run(std::vector<int>(10), {.max_steps = words.number("steps", 20)});
