@@ -20,19 +20,8 @@
 #include "runtime/world/on_rank0_for_all.h"
 
 namespace muster::checkpoint {
-namespace {
-
-// How long a rank that is leaving waits for the next sign of the others' shares.
-constexpr std::chrono::seconds kPatienceWithShares(10);
-// There is only an all-gather, so this is what a rank holds of the others' shares at a time.
-constexpr std::int64_t kBytesInARound = 16 << 20;
 
 enum class Spread { Rank0, PerRank, Shares };
-
-Spread spread_of(const Stateful& part) {
-  if (part.per_rank) return Spread::PerRank;
-  return part.save_share ? Spread::Shares : Spread::Rank0;
-}
 
 // The copies are queued on each GPU's current stream, so the next step's kernels come after them.
 class HostCopies {
@@ -63,6 +52,18 @@ class HostCopies {
  private:
   std::unordered_map<c10::Device, c10::Event> arrivals_;
 };
+
+namespace {
+
+// How long a rank that is leaving waits for the next sign of the others' shares.
+constexpr std::chrono::seconds kPatienceWithShares(10);
+// There is only an all-gather, so this is what a rank holds of the others' shares at a time.
+constexpr std::int64_t kBytesInARound = 16 << 20;
+
+Spread spread_of(const Stateful& part) {
+  if (part.per_rank) return Spread::PerRank;
+  return part.save_share ? Spread::Shares : Spread::Rank0;
+}
 
 // On rank 0, the state of each rank.
 std::vector<StateDict> gather_on_rank0(const Communicator& all, const StateDict& own,

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include <ATen/ATen.h>
+#include <ATen/core/grad_mode.h>
 
 #include "collectives/rank0_scope.h"
 #include "runtime/link/loop_signs.h"
