@@ -12,6 +12,9 @@
 
 namespace muster::checkpoint {
 
+/// Where the state of a part lies before it is gathered.
+enum class Spread { Rank0, PerRank, Shares };
+
 /// Copies the parts of a run, and has a thread bring the copies together on rank 0 while training goes on.
 class Saver {
  public:
